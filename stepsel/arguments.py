@@ -1,0 +1,42 @@
+"""Checks of the options that users pass, and of the extras that a feature needs."""
+
+import importlib
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from types import ModuleType
+
+from stepsel.errors import MissingExtraError, StepselError
+
+
+def one_of(name: str, value: object, options: Collection[object]) -> None:
+    if not isinstance(value, str | Integral | None) or value not in options:
+        raise StepselError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
+
+
+def whole_number(name: str, value: object, *, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise StepselError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+    return int(value)
+
+
+def number(name: str, value: object, *, least: float = 0, most: float = math.inf) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value) or not least <= float(value) <= most:
+        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise StepselError(f"{name} must be a finite number {bounds}; got {value!r}.")
+    return float(value)
+
+
+def share(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise StepselError(f"{name} must lie strictly between 0 and 1; got {value!r}.")
+    return float(value)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f'This needs {module.partition(".")[0]}. In your clone of stepsel, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,65 @@
+"""Example data."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stepsel.arguments import one_of, whole_number
+from stepsel.errors import DataError
+
+_SAT_FILE = "case1201.rda"
+_SAT_URL = f"https://raw.githubusercontent.com/cran/Sleuth3/d51acd84e9d592762f3c0bbd1ad1ae4cfcba0613/data/{_SAT_FILE}"
+_SAT_SHA256 = "77e53f5e358aff679635c534e83567d0860967ef45d38060f287f431ab29063a"
+_HIGHWAY_TYPES = ["mc", "fai", "pa", "ma"]
+_THIRD_EDITION = ["ADT", "Trks", "Lane", "Acpt", "Sigs", "Itg", "Slim", "Len", "Lwid", "Shld", "Hwy", "Rate"]
+
+
+def _bundled(name: str) -> Path:
+    package = Path(__file__).parent
+    in_wheel = package / "_data"
+    return (in_wheel if in_wheel.is_dir() else package.parent / "datasets") / name
+
+
+def load_highway(edition: int = 4) -> pd.DataFrame:
+    """Accident rates on 39 Minnesota highway segments, from Weisberg's *Applied Linear Regression*.
+
+    Carl Hoffstedt collected the data, and the figures are those of the R package carData. `edition=3` has that
+    edition's capitalised names, and `Hwy` coded 0 = mc, 1 = fai, 2 = pa, 3 = ma. The road type is a Categorical.
+    """
+    one_of("edition", edition, (3, 4))
+    highway = pd.read_csv(_bundled("highway.csv"), dtype={"htype": pd.CategoricalDtype(_HIGHWAY_TYPES)})
+    if edition == 3:
+        highway["htype"] = highway["htype"].cat.rename_categories(range(4))
+        highway.columns = _THIRD_EDITION
+    return highway
+
+
+def load_sat() -> pd.DataFrame:
+    """Average SAT scores by US state in 1982, from Ramsey and Schafer's *The Statistical Sleuth*.
+
+    The publisher's file (`case1201` in the R package Sleuth3) is downloaded once, to the user's cache folder or to the
+    folder that the environment variable `STEPSEL_DATA` names, and its checksum is verified.
+    """
+    import pooch
+    import rdata
+
+    folder = Path(os.environ.get("STEPSEL_DATA") or pooch.os_cache("stepsel")).expanduser()
+    try:
+        path = pooch.retrieve(_SAT_URL, f"sha256:{_SAT_SHA256}", fname=_SAT_FILE, path=folder)
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"There is no intact copy of the SAT data in {folder}, and the download failed ({type(error).__name__}). "
+            f"Get {_SAT_URL} and save it as {folder / _SAT_FILE}, or set STEPSEL_DATA to a folder that has it."
+        ) from error
+    sat = rdata.read_rda(path, default_encoding="ascii")["case1201"].reset_index(drop=True)
+    sat.columns = [str(name).lower() for name in sat.columns]
+    return sat.astype({"state": str, "sat": "int64", "takers": "int64", "income": "int64"})
+
+
+def make_noise(n_rows: int = 100, n_predictors: int = 99, *, seed: int | None = None) -> pd.DataFrame:
+    """Independent standard normal columns `y`, `x1`, `x2`, ...: data in which there is nothing to find."""
+    shape = whole_number("n_rows", n_rows, least=1), whole_number("n_predictors", n_predictors) + 1
+    names = ["y", *(f"x{number}" for number in range(1, shape[1]))]
+    return pd.DataFrame(np.random.default_rng(seed).standard_normal(shape), columns=names)

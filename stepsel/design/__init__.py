@@ -1,0 +1,1 @@
+"""Terms and data to fixed rows, weights and columns by term."""

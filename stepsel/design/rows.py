@@ -1,0 +1,215 @@
+"""The one place where rows are fixed: transform, subset, drop missing rows, then drop unused levels."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stepsel.arrays import Floats, Mask
+from stepsel.design.columns import Factor, Values, interpret, is_missing
+from stepsel.design.encoding import Encoding, FactorEncoding
+from stepsel.design.frame import Frame, aligned
+from stepsel.design.response import Response, read_response
+from stepsel.design.sample import Sample
+from stepsel.design.text import check_not_numbers, check_text
+from stepsel.design.variables import Variables
+from stepsel.errors import DataError, listing, warn
+from stepsel.formula.terms import Formula
+from stepsel.formula.tokens import quote
+
+
+class Losses(NamedTuple):
+    """The rows lost to missing values, in all and by variable."""
+
+    rows: int = 0
+    by_variable: Mapping[str, int] = {}
+
+
+@dataclass(frozen=True)
+class RowOptions:
+    """`subset`, `weights` and `offset`, evaluated on every row. `written` holds those given as expressions."""
+
+    chosen: Mask | None
+    weights: Floats | None
+    offset: Floats | None
+    written: Mapping[str, str]
+    variables: Variables
+
+    @classmethod
+    def read(cls, frame: Frame, namespace: Mapping[str, Any], **options: Any) -> "RowOptions":
+        written = {
+            name: quote(value) if value in frame.positions else value
+            for name, value in options.items()
+            if isinstance(value, str)
+        }
+        variables = Variables.find(written.values(), frame, namespace, {})
+        evaluated = variables.evaluate(list(written.values()), frame)
+        subset, weights, offset = (
+            evaluated[written[name]] if name in written else options.get(name)
+            for name in ("subset", "weights", "offset")
+        )
+        return cls(
+            None if subset is None else _read_subset(subset, frame),
+            None if weights is None else read_numbers(weights, "weights", frame),
+            None if offset is None else read_numbers(offset, "offset", frame),
+            written,
+            variables,
+        )
+
+    def restricted(self, chosen: Mask) -> "RowOptions":
+        return replace(self, chosen=chosen)
+
+
+def read_numbers(given: Any, name: str, frame: Frame) -> Floats:
+    values = _read_column(given, name, frame)
+    if isinstance(values, Factor):
+        if not values.is_logical:
+            check_not_numbers(values.levels, values.counts(), name, as_factor=False)
+            raise DataError(f"{name} must be numeric; it holds {listing([repr(v) for v in values.levels], 3)}.")
+        return values.as_numbers()
+    return np.array(values)
+
+
+def _read_column(given: Any, name: str, frame: Frame) -> Values:
+    if isinstance(given, pd.Series):
+        given = aligned(given, frame.table.index, name)
+    if not isinstance(given, Factor) and np.ndim(given) == 0:
+        raise DataError(f"{name} must be an expression, an array or a Series; got {given!r}.")
+    values = interpret(given, name)
+    if len(values) != len(frame) or (not isinstance(values, Factor) and values.ndim > 1):
+        raise DataError(f"{name} needs one value for each of the {len(frame)} rows; it has {len(values)}.")
+    return values
+
+
+def _read_subset(given: Any, frame: Frame) -> Mask:
+    values = _read_column(given, "subset", frame) if isinstance(given, pd.Series) else interpret(given, "subset")
+    if not (isinstance(values, Factor) and values.is_logical):
+        raise DataError(
+            "subset must be true or false for each row, as in 'age > 30'. To pick rows by label, use data.loc[...]."
+        )
+    return _read_column(values, "subset", frame).codes == 1  # type: ignore[union-attr]
+
+
+def labels_of(formula: Formula) -> list[str]:
+    """Every variable that decides which rows are complete."""
+    return list(dict.fromkeys([*filter(None, [formula.response]), *formula.variables, *formula.offsets]))
+
+
+def complete_rows(values: Mapping[str, Values], options: RowOptions, frame: Frame) -> tuple[Mask | None, Losses]:
+    """Return the usable rows, or None if that is all of them."""
+    named = {"weights": options.weights, "offset": options.offset}
+    everything = [*values.items(), *((name, column) for name, column in named.items() if column is not None)]
+    with np.errstate(all="ignore"):
+        doubtful = [(label, column) for label, column in everything if not _is_surely_complete(column)]
+    if not doubtful and options.chosen is None and options.weights is None:
+        return None, Losses()
+    chosen = np.ones(len(frame), bool) if options.chosen is None else options.chosen
+    if options.weights is not None:
+        _refuse(chosen & (options.weights < 0), "weights are negative", frame, "Weights must be zero or more.")
+        chosen = chosen & (options.weights != 0)
+    usable, by_variable = chosen.copy(), {}
+    for label, column in doubtful:
+        missing = is_missing(column) & chosen
+        if missing.any():
+            by_variable[label] = int(missing.sum())
+            usable &= ~missing
+    for label, column in doubtful:
+        if not isinstance(column, Factor):
+            infinite = np.isinf(column).reshape(len(frame), -1).any(axis=1)
+            advice = "Look for inf, or the log or root of a value that has none; fix those rows or use subset."
+            _refuse(infinite & usable, f"{label} is infinite or undefined", frame, advice)
+    return (None if usable.all() else usable), Losses(int(chosen.sum() - usable.sum()), by_variable)
+
+
+def _is_surely_complete(values: Values) -> bool:
+    if isinstance(values, Factor):
+        return values.codes.min(initial=0) >= 0
+    return math.isfinite(values.dot(values) if values.ndim == 1 else values.sum())
+
+
+def _refuse(faulty: Mask, problem: str, frame: Frame, advice: str) -> None:
+    if faulty.any():
+        raise DataError(f"{problem} in the rows labelled {listing(frame.table.index[faulty].tolist(), 3)}. {advice}")
+
+
+def check_any_rows(count: int, losses: Losses) -> None:
+    if count == 0:
+        worst = sorted(losses.by_variable.items(), key=lambda item: -item[1])
+        cause = listing([f"{label} ({missing})" for label, missing in worst])
+        raise DataError(
+            f"No rows are left: all {losses.rows} have a missing value, in {cause}. Leave out the worst column."
+            if losses.rows
+            else "No rows are left: the data are empty, or subset and weights exclude every row."
+        )
+
+
+def encode(name: str, factor: Factor, counts: Any) -> FactorEncoding:
+    """Drop a factor's unused levels, and check that it is a plausible one."""
+    used = counts > 0
+    if not (factor.is_logical or used.all()):
+        factor = replace(factor, levels=tuple(level for level, is_used in zip(factor.levels, used) if is_used))
+    if not factor.declared:
+        check_text(factor.levels, counts[used], name)
+    elif len(factor.levels) == counts.sum() > 2:
+        warn(f"{name} has one level for each of the {len(factor.levels)} rows, so it alone fits any response.")
+    if len(factor.levels) == 1:
+        warn(f"{name} has only one level, {factor.levels[0]!r}, in the rows used, so it explains nothing.")
+    return FactorEncoding(name, factor)
+
+
+def fix_rows(
+    formula: Formula, variables: Variables, frame: Frame, options: RowOptions, *, binomial: bool
+) -> tuple[Sample, Losses]:
+    values = variables.evaluate(labels_of(formula), frame)
+    usable, losses = complete_rows(values, options, frame)
+    if binomial and formula.response and np.ndim(getattr(counts := values[formula.response], "T", None)) == 2:
+        # Like a weight of zero, no trials make a row absent.
+        usable = np.any(counts, axis=1) & (True if usable is None else usable)  # type: ignore[arg-type]
+    check_any_rows(len(frame) if usable is None else int(usable.sum()), losses)
+    return assemble(formula, values, options, usable, len(frame), None, binomial=binomial), losses
+
+
+def assemble(
+    formula: Formula,
+    values: Mapping[str, Values],
+    options: RowOptions,
+    usable: Mask | None,
+    rows: int,
+    encoding: Encoding | None,
+    *,
+    binomial: bool = False,
+) -> Sample:
+    """Gather the usable rows. Levels come from those rows, unless an encoding is given."""
+    positions = np.arange(rows) if usable is None else np.flatnonzero(usable)
+    kept = dict(values) if usable is None else {label: column[positions] for label, column in values.items()}
+    weights, offset = (None if v is None else v[positions] for v in (options.weights, options.offset))
+    response = Response(np.zeros(len(positions)))
+    if formula.response is not None:
+        column = kept[formula.response]
+        if isinstance(column, Factor) and not column.is_logical:
+            column = column.with_levels(column.used_levels())
+        response = read_response(column, formula.response, binomial=binomial)
+    if response.trials is not None:
+        weights = response.trials if weights is None else weights * response.trials
+    for label in formula.offsets:
+        offset = (0 if offset is None else offset) + numeric_offset(kept[label], label)
+    kept = {label: kept[label] for label in formula.variables}
+    factors = {label: column for label, column in kept.items() if isinstance(column, Factor)}
+    if encoding is None:
+        encoding = Encoding(
+            {label: encode(label, factor, factor.counts()) for label, factor in factors.items()},
+            {label: v.shape[1] for label, v in kept.items() if not isinstance(v, Factor) and v.ndim == 2},
+        )
+    for label, factor in factors.items():
+        if factor.levels != encoding.factors[label].levels:
+            kept[label] = factor.with_levels(encoding.factors[label].levels)
+    return Sample(kept, encoding, response.y, weights, offset, response.trials, positions)
+
+
+def numeric_offset(values: Values, label: str) -> Floats:
+    if isinstance(values, Factor) or values.ndim > 1:
+        raise DataError(f"{label} must be one numeric column.")
+    return values

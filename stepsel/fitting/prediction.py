@@ -1,0 +1,69 @@
+"""Predictions on new rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stepsel.arrays import Floats
+from stepsel.design.frame import Frame
+from stepsel.design.rows import numeric_offset, read_numbers
+from stepsel.errors import FitWarning, listing, warn
+from stepsel.fitting.specification import Specification
+from stepsel.sources.rows import row_source
+
+
+class NewRows(NamedTuple):
+    """A model's columns and offset on some rows. `is_unknown` marks those with a missing or infinite value."""
+
+    matrix: Floats
+    offset: Floats
+    is_unknown: Any
+    index: pd.Index
+    frame: Frame | None
+
+
+def new_rows(spec: Specification, data: Any, offset: Any = None) -> NewRows:
+    if data is None:
+        source = row_source(spec.source, "predict without newdata")
+        own = np.zeros(source.nobs) if source.sample.offset is None else source.sample.offset
+        return NewRows(spec.matrix("predict"), own, np.zeros(source.nobs, bool), source.index, None)
+    frame, formula, encoding = Frame(data), spec.formula, spec.source.encoding
+    values = spec.source.variables.evaluate_anew([*formula.variables, *formula.offsets], frame, encoding)
+    total = sum((numeric_offset(values[label], label) for label in formula.offsets), np.zeros(len(frame)))
+    argument = spec.dataset.offset_for(frame) if offset is None else numbers_for(offset, "offset", frame)
+    if argument is not None:
+        total = total + argument
+    with np.errstate(invalid="ignore"):
+        matrix = encoding.matrix(spec.blocks, values, len(frame))
+    is_unknown = ~(np.isfinite(matrix).all(axis=0) & np.isfinite(total))
+    for label in encoding.factors.keys() & values.keys():
+        is_unknown |= values[label].codes < 0  # type: ignore[union-attr]
+    matrix[:, is_unknown] = 0
+    solution = spec.fit.solution
+    if len(solution.kept) < solution.width and (doubtful := ~solution.is_estimable(matrix) & ~is_unknown).any():
+        warn(
+            f"The fit has aliased columns, and the rows labelled {listing(frame.table.index[doubtful].tolist(), 3)} "
+            "do not follow the same dependencies, so their predictions are arbitrary.",
+            FitWarning,
+        )
+    return NewRows(matrix, total, is_unknown, frame.table.index, frame)
+
+
+def numbers_for(given: Any, name: str, frame: Frame) -> Floats:
+    """Read a number, a column's name, an array or a Series as one number for each row."""
+    if isinstance(given, str):
+        given = frame.read([given])[0]
+    return read_numbers(np.full(len(frame), given) if np.isscalar(given) else given, name, frame)
+
+
+def linear_predictor(spec: Specification, rows: NewRows) -> Floats:
+    return np.where(rows.is_unknown, np.nan, spec.fit.solution.predict(rows.matrix) + rows.offset)
+
+
+def predictor_variances(spec: Specification, rows: NewRows) -> Floats:
+    solution = spec.fit.solution
+    if spec.covariance is None:
+        return spec.fit.dispersion * solution.unit_variances(rows.matrix)
+    columns = np.vstack([np.ones((int(spec.formula.intercept), len(rows.index))), rows.matrix[solution.kept]])
+    return np.einsum("in,in->n", np.asarray(spec.results.cov_params()) @ columns, columns)

@@ -1,0 +1,1 @@
+"""Text to terms, scopes and marginality. No data."""

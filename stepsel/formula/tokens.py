@@ -1,0 +1,69 @@
+"""The words of a formula, and how column names are spelled in one."""
+
+import re
+
+TOKEN = re.compile(
+    r"""(?P<space>\s+)
+      | (?P<string>[rRuU]?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'))
+      | (?P<quoted>`(?:\\.|[^`\\])*`)
+      | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?(?![\w.]))
+      | (?P<name>[\w.]+)
+      | (?P<symbol>%in%|%%|%/%|\*\*|//|[<>=!]=|&&|\|\||.)""",
+    re.VERBOSE | re.DOTALL,
+)
+BARE_NAME = re.compile(r"(?:[^\W\d]|\.[^\W\d])[\w.]*")
+_QUOTED_NAME = re.compile(r"`((?:\\.|[^`\\])*)`", re.DOTALL)
+_PATSY_QUOTED_NAME = re.compile(r"""Q\(\s*(?:"([^"\\]*)"|'([^'\\]*)')\s*\)""")
+_ALWAYS_QUOTED = frozenset({"Intercept", "TRUE", "FALSE", "NA", "if", "else", "for", "in", "function"})
+
+
+def quote(name: str) -> str:
+    """Spell a column's name so that a formula reads it as a name and nothing else.
+
+    >>> quote("Sepal.Length"), quote("net income")
+    ('Sepal.Length', '`net income`')
+    """
+    if name not in _ALWAYS_QUOTED and ((name.isalnum() and name[0].isalpha()) or BARE_NAME.fullmatch(name)):
+        return name
+    return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+
+def column_name(label: str) -> str | None:
+    """Return the column that a variable's label names, or None if it is an expression."""
+    if label.isidentifier() or BARE_NAME.fullmatch(label):
+        return label
+    if quoted := _QUOTED_NAME.fullmatch(label):
+        return re.sub(r"\\([\\`])", r"\1", quoted[1])
+    if quoted := _PATSY_QUOTED_NAME.fullmatch(label):
+        return quoted[quoted.lastindex or 1]
+    return None
+
+
+def identity(label: str) -> str:
+    """Return a key that is equal for different spellings of one variable.
+
+    >>> identity("I(x ** 2)") == identity("I(x^2)")
+    True
+    """
+    if (name := column_name(label)) is not None:
+        return name
+    words = []
+    for token in TOKEN.finditer(label):
+        if token.lastgroup == "string":
+            words.append(token[0].replace("'", '"'))
+        elif token.lastgroup != "space":
+            words.append("^" if token[0] == "**" else token[0])
+    return "\0" + " ".join(words)
+
+
+def names_in(expression: str) -> set[str]:
+    """Return every name that an expression may read as a column."""
+    names = {quoted[quoted.lastindex or 1] for quoted in _PATSY_QUOTED_NAME.finditer(expression)}
+    for token in TOKEN.finditer(expression):
+        is_called = expression[token.end() :].lstrip().startswith("(")
+        if token.lastgroup == "quoted":
+            names.add(column_name(token[0]) or "")
+        elif token.lastgroup == "name":
+            parts = token[0].split(".")
+            names.update(".".join(parts[:count]) for count in range(1, len(parts) + (not is_called)))
+    return names

@@ -1,0 +1,97 @@
+"""A least-squares problem in standard form: columns centred (if there is an intercept) and of unit length."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stepsel.arrays import Floats, Ints
+from stepsel.linalg.reduction import Reduction
+
+ALIASING = 1e-7  # a column is aliased when less than this share of its length remains, as in R
+_ROUNDING = 8 * np.finfo(float).eps
+_PERFECT = 1e-12  # a fit is perfect when less than this share of the response's length remains
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Each array has an entry for each column, and a last one for the response.
+
+    A column's mean is `shift + rest`, kept apart for accuracy. `floors` are the lengths below which what remains of a
+    column is rounding error.
+    """
+
+    vectors: Floats
+    shift: Floats
+    rest: Floats
+    scale: Floats
+    floors: Floats
+    total_weight: float
+    intercept: bool
+
+    @classmethod
+    def standardize(cls, reduction: Reduction, *, intercept: bool) -> "Problem":
+        """Takes over the reduction's memory."""
+        constant, vectors, shift = reduction.factor[0], reduction.factor[1:], reduction.shift[1:]
+        total_weight = float(constant @ constant)
+        rest = vectors @ constant / total_weight if intercept else -shift
+        _subtract_outer(vectors, rest, constant)
+        scale = _lengths(vectors)
+        noise = _ROUNDING * np.sqrt(total_weight) * np.abs(shift)
+        is_constant = scale <= noise
+        if is_constant.any():
+            vectors[is_constant], scale[is_constant], noise[is_constant] = 0, 1, 0
+        vectors /= scale[:, None]
+        floors = np.maximum(noise / scale, ALIASING)
+        floors[-1] = max(noise[-1] / scale[-1], _PERFECT)
+        return cls(np.ascontiguousarray(vectors), shift, rest, scale, floors, total_weight, intercept)
+
+    @property
+    def response(self) -> Floats:
+        return self.vectors[-1]
+
+    @property
+    def unit(self) -> float:
+        """What turns a sum of squares in standard form into one in the response's units."""
+        return float(self.scale[-1]) ** 2
+
+    @property
+    def total(self) -> float:
+        """The total sum of squares."""
+        return self.unit if self.response.any() else 0.0
+
+    @property
+    def perfect(self) -> float:
+        """The residual sum of squares, in standard form, at which a fit is perfect."""
+        return float(self.floors[-1]) ** 2
+
+    def select(self, columns: Ints) -> "Problem":
+        pick = np.append(columns, -1)
+        return replace(
+            self,
+            vectors=self.vectors[pick],
+            shift=self.shift[pick],
+            rest=self.rest[pick],
+            scale=self.scale[pick],
+            floors=self.floors[pick],
+        )
+
+    def express(self, other: Reduction) -> Floats:
+        """Return other rows' columns and response, centred and scaled as these are."""
+        moved = (other.shift[1:] - self.shift) - self.rest
+        return (other.factor[1:] + np.outer(moved, other.factor[0])) / self.scale[:, None]
+
+
+def _subtract_outer(matrix: Floats, left: Floats, right: Floats) -> None:
+    # In pieces, so that a wide problem needs no second copy of itself.
+    step = max(1, 32_768 // len(right))
+    for start in range(0, len(matrix), step):
+        matrix[start : start + step] -= left[start : start + step, None] * right
+
+
+def _lengths(vectors: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    extreme = ~((lengths > 1e-140) & (lengths < 1e140))
+    if extreme.any():
+        lengths[extreme] = np.hypot.reduce(vectors[extreme], axis=1, initial=0.0)
+    return lengths

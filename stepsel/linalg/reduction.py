@@ -1,0 +1,100 @@
+"""Reduces rows, in one pass, to a small factor that has the same inner products."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stepsel.arrays import Floats
+
+Reader = Callable[[Floats, slice], None]  # writes some rows of each column, the response last, into an array
+
+# A cross-product loses as many digits as the largest variance inflation has. Past this, QR takes over.
+_MAX_INFLATION = 1e3
+_SMALL_WORK = 50_000  # rows x columns², below which QR costs no more than the cross-product
+_CHUNK_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """The weighted columns, less `shift`, in orthonormal coordinates. The constant is first and the response last."""
+
+    factor: Floats
+    shift: Floats
+
+    def shifted(self, shift: Floats) -> Floats:
+        return self.factor + np.outer(self.shift - shift, self.factor[0])
+
+
+def reduce_rows(read: Reader, *, rows: int, columns: int, weights: Floats | None) -> Reduction:
+    chunks = _Chunks(read, rows, columns, weights)
+    if rows <= columns + 1:
+        return chunks.whole()
+    if rows * columns**2 > _SMALL_WORK:
+        factor = _cholesky_if_safe(chunks)
+        if factor is not None:
+            return Reduction(factor, chunks.shift)
+    factor = np.empty((columns + 1, 0))
+    for chunk in chunks:
+        factor = _compress(np.hstack([factor, chunk]) if factor.size else chunk)
+    return Reduction(factor, chunks.shift)
+
+
+def keep_rows(read: Reader, *, rows: int, columns: int, weights: Floats | None) -> Reduction:
+    """The trivial reduction, whose coordinates are the rows themselves."""
+    return _Chunks(read, rows, columns, weights).whole()
+
+
+def merge(parts: Sequence[Reduction]) -> Reduction:
+    """Combine the reductions of disjoint rows, by QR, which loses no digits."""
+    shift = parts[0].shift
+    stacked = np.hstack([part.shifted(shift) for part in parts])
+    return Reduction(_compress(stacked) if stacked.shape[1] > len(stacked) else stacked, shift)
+
+
+def _compress(columns: Floats) -> Floats:
+    return np.linalg.qr(columns.T, mode="r").T
+
+
+def _cholesky_if_safe(chunks: "_Chunks") -> Floats | None:
+    with np.errstate(all="ignore"):
+        cross = sum(chunk @ chunk.T for chunk in chunks)
+    squares = np.diagonal(cross)
+    if not np.all((squares > 1e-250) & (squares < 1e250)):
+        return None
+    norms = np.sqrt(squares)
+    cosines = cross / norms / norms[:, None]
+    try:
+        # The smallest eigenvalue bounds every inflation, and this factor exists only if it is large enough.
+        np.linalg.cholesky(cosines - np.eye(len(norms)) / _MAX_INFLATION)
+    except np.linalg.LinAlgError:
+        return None
+    return np.linalg.cholesky(cosines) * norms[:, None]
+
+
+class _Chunks:
+    """Shifted, weighted rows, a cache-sized piece at a time. The shift keeps a large mean from costing digits."""
+
+    def __init__(self, read: Reader, rows: int, columns: int, weights: Floats | None) -> None:
+        self._read, self._rows = read, rows
+        self._roots = None if weights is None else np.sqrt(weights)
+        self._size = min(rows, max(_CHUNK_ROWS, 4 * columns))
+        self.shift = np.zeros(columns + 1)
+
+    def whole(self) -> Reduction:
+        self._size = self._rows
+        return Reduction(next(iter(self)), self.shift)
+
+    def __iter__(self) -> Iterator[Floats]:
+        buffer = np.empty((len(self.shift), self._size))
+        for start in range(0, self._rows, self._size):
+            rows = slice(start, min(start + self._size, self._rows))
+            chunk = buffer[:, : rows.stop - start]
+            chunk[0] = 1
+            self._read(chunk[1:], rows)
+            if start == 0:
+                self.shift[1:] = chunk[1:].sum(axis=1) / self._size
+            chunk -= self.shift[:, None]
+            if self._roots is not None:
+                chunk *= self._roots[rows]
+            yield chunk

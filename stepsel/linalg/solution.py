@@ -1,0 +1,147 @@
+"""Least squares on some of a problem's columns, by QR. Later columns are aliased first, as in R."""
+
+from functools import cached_property
+
+import numpy as np
+
+from stepsel.arrays import Floats, Ints
+from stepsel.linalg.problem import Problem
+
+_MILD_INFLATION = 1e3  # below this, forming Q from the inverse of R costs too few digits to matter
+
+
+def independent(vectors: Floats, floors: Floats) -> tuple[Ints, Floats]:
+    """Return which vectors add to the span of those before them, and an orthonormal basis of it."""
+    basis = np.empty((min(vectors.shape), vectors.shape[1]))
+    kept: list[int] = []
+    for position, vector in enumerate(vectors):
+        if len(kept) == len(basis):
+            break
+        known = basis[: len(kept)]
+        for _ in range(2):  # Gram-Schmidt is orthogonal to working precision only when repeated
+            vector = vector - (known @ vector) @ known
+        length = np.sqrt(vector @ vector)
+        if length > floors[position]:
+            basis[len(kept)] = vector / length
+            kept.append(position)
+    return np.array(kept, int), basis[: len(kept)]
+
+
+class Solution:
+    """`kept` are the positions, among the chosen columns, of those that are not aliased."""
+
+    def __init__(self, problem: Problem, columns: Ints, kept: Ints | None = None) -> None:
+        self.problem, self.width = problem, len(columns)
+        self.kept = np.arange(len(columns)) if kept is None else kept
+        factor = _triangle(problem, columns[self.kept]) if len(self.kept) <= problem.vectors.shape[1] else None
+        floors = problem.floors[columns] if kept is None else 0
+        if factor is None or (np.abs(np.diagonal(factor)[:-1]) <= floors).any():
+            self.kept, _ = independent(problem.vectors[columns], problem.floors[columns])
+            factor = _triangle(problem, columns[self.kept])
+        self.chosen, self.columns = columns, columns[self.kept]
+        self.triangle, self._effects = factor[:-1, :-1], factor[:-1, -1]
+        self.rank = len(self.kept) + problem.intercept
+        self.relative_rss = float(factor[-1, -1] ** 2)
+        self.rss = self.relative_rss * problem.unit
+
+    def like(self, problem: Problem) -> "Solution":
+        """Solve the same columns under other weights, with the same ones aliased."""
+        return Solution(problem, self.chosen, self.kept)
+
+    @property
+    def is_perfect(self) -> bool:
+        return self.relative_rss <= self.problem.perfect
+
+    @cached_property
+    def inverse(self) -> Floats:
+        return np.linalg.inv(self.triangle)
+
+    @cached_property
+    def standard_slopes(self) -> Floats:
+        return np.linalg.solve(self.triangle, self._effects)
+
+    def dual_basis(self) -> Floats:
+        """The pseudo-inverse of the kept columns."""
+        vectors = self.problem.vectors[self.columns]
+        if np.einsum("ij,ij->i", self.inverse, self.inverse).max(initial=0) < _MILD_INFLATION:
+            return self.inverse @ (self.inverse.T @ vectors)
+        basis, triangle = np.linalg.qr(vectors.T)
+        return np.linalg.solve(triangle, basis.T)
+
+    @property
+    def sequential_squares(self) -> Floats:
+        """What each chosen column adds to the fit of those before it; NaN if it is aliased."""
+        return self._spread(self._effects**2 * self.problem.unit, None)
+
+    @cached_property
+    def params(self) -> Floats:
+        """Coefficients in the data's units, the intercept first; NaN where aliased."""
+        problem = self.problem
+        slopes = self.standard_slopes * (problem.scale[-1] / problem.scale[self.columns])
+        means = problem.shift + problem.rest
+        return self._spread(slopes, means[-1] - means[self.columns] @ slopes if problem.intercept else None)
+
+    @cached_property
+    def covariance_root(self) -> Floats:
+        """A matrix that, times its transpose, is the inverse cross-product of the intercept and the kept columns."""
+        problem = self.problem
+        root = self.inverse / problem.scale[self.columns, None]
+        if not problem.intercept:
+            return root
+        means = (problem.shift + problem.rest)[self.columns]
+        first = np.append(problem.total_weight**-0.5, -means @ root)
+        return np.vstack([first, np.column_stack([np.zeros(len(root)), root])])
+
+    @property
+    def unit_errors(self) -> Floats:
+        """The coefficients' standard errors at a dispersion of 1."""
+        errors = np.hypot.reduce(self.covariance_root, axis=1, initial=0.0)
+        return self._spread(errors[1:], errors[0]) if self.problem.intercept else self._spread(errors, None)
+
+    def predict(self, matrix: Floats) -> Floats:
+        problem = self.problem
+        mean = problem.shift[-1] + problem.rest[-1]
+        return mean + problem.scale[-1] * (self.standard_slopes @ self._standard(matrix, self.kept))
+
+    def residuals(self, matrix: Floats, response: Floats) -> Floats:
+        problem = self.problem
+        centred = response - problem.shift[-1] - problem.rest[-1]
+        return centred - problem.scale[-1] * (self.standard_slopes @ self._standard(matrix, self.kept))
+
+    def unit_variances(self, matrix: Floats) -> Floats:
+        """The variances of the fitted means at these rows, at a dispersion of 1."""
+        whitened = self.inverse.T @ self._standard(matrix, self.kept)
+        return np.einsum("ij,ij->j", whitened, whitened) + self.problem.intercept / self.problem.total_weight
+
+    @cached_property
+    def dependencies(self) -> tuple[Ints, Floats]:
+        """The aliased positions and, in standard form, each one as a combination of the kept columns."""
+        aliased = np.setdiff1d(np.arange(self.width), self.kept)
+        return aliased, self.problem.vectors[self.chosen[aliased]] @ self.dual_basis().T
+
+    def is_estimable(self, matrix: Floats) -> Floats:
+        """Mark the rows whose prediction is the same whichever columns are aliased."""
+        aliased, combinations = self.dependencies
+        kept, own = self._standard(matrix, self.kept), self._standard(matrix, aliased)
+        size = np.abs(combinations) @ np.abs(kept) + np.abs(own) + self.problem.total_weight**-0.5
+        return ~(np.abs(own - combinations @ kept) > 1e-5 * size).any(axis=0)
+
+    def _standard(self, matrix: Floats, positions: Ints) -> Floats:
+        columns = self.chosen[positions, None]
+        standard = matrix[positions] - self.problem.shift[columns]
+        standard -= self.problem.rest[columns]
+        standard /= self.problem.scale[columns]
+        return standard
+
+    def _spread(self, values: Floats, first: float | None) -> Floats:
+        spread = np.full(self.width, np.nan)
+        spread[self.kept] = values
+        return spread if first is None else np.append(first, spread)
+
+
+def _triangle(problem: Problem, columns: Ints) -> Floats:
+    """The square R of the QR factorisation of the columns and the response."""
+    stacked = problem.vectors[np.append(columns, -1)].T
+    size = len(columns) + 1
+    factor = np.linalg.qr(stacked, mode="r")
+    return factor if len(factor) == size else np.vstack([factor, np.zeros((size - len(factor), size))])

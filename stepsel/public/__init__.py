@@ -1,0 +1,1 @@
+"""The models, results and functions that users call. Thin."""

@@ -1,0 +1,1 @@
+"""Records to R-style text, HTML, LaTeX and plots."""

@@ -1,0 +1,66 @@
+"""A table's cells as text, in one of R's three layouts. Every output format starts from these."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stepsel.report.numbers import format_numbers, format_p_values, rounded, stars, zap
+
+Layout = Literal["anova", "coefficients", "frame", "plain"]
+
+
+class Column(NamedTuple):
+    name: str
+    cells: list[str]
+    is_left: bool = False
+
+
+class Cells(NamedTuple):
+    """The first column holds the row labels. `has_stars` says that the last holds significance codes."""
+
+    columns: list[Column]
+    has_stars: bool
+
+
+def cells_of(table: pd.DataFrame, layout: Layout) -> Cells:
+    columns = [Column("", [str(label) for label in table.index], is_left=True)]
+    estimates = _estimates(table) if layout == "coefficients" else {}
+    for place, name in enumerate(map(str, table.columns)):
+        series = table.iloc[:, place]
+        if series.dtype.kind in "fiu":
+            values = series.to_numpy(dtype=float, na_value=np.nan).tolist()
+            columns.append(Column(name, estimates.get(name) or _numbers(name, values, layout)))
+        else:
+            texts = [" + ".join(item) or "1" if isinstance(item, tuple) else str(item) for item in series]
+            columns.append(Column(name, texts, is_left=layout != "frame"))
+    codes = stars(table.iloc[:, -1]) if layout in ("anova", "coefficients") and _is_p(columns[-1].name) else None
+    return Cells(columns if codes is None else [*columns, Column("", codes, is_left=True)], codes is not None)
+
+
+def _is_p(name: str) -> bool:
+    return name.startswith("Pr(") or name.endswith("pvalue")
+
+
+def _numbers(name: str, values: list[float], layout: Layout) -> list[str]:
+    if layout == "frame":
+        return format_numbers(values, 7, "NA")
+    if layout == "coefficients":
+        return format_p_values(values, 3, "NA") if _is_p(name) else format_numbers(rounded(values, 3), 4, "NA")
+    if _is_p(name):
+        return format_p_values(values, 4)
+    if name in ("F", "F value", "Cp", "Chisq"):
+        return format_numbers(rounded(values, 4), 5)
+    return format_numbers(values if name.endswith("Df") else zap(values, 5), 5)
+
+
+def _estimates(table: pd.DataFrame) -> dict[str, list[str]]:
+    """Estimates and their errors share one format, with enough decimals for the smallest."""
+    names = [name for name in ("Estimate", "Std. Error") if name in table]
+    values = table[names].to_numpy(dtype=float).ravel(order="F").tolist()
+    smallest = min((abs(value) for value in values if math.isfinite(value) and value), default=1)
+    texts = format_numbers(rounded(values, max(1, 3 - math.floor(math.log10(smallest)))), 4, "NA")
+    width = max(map(len, texts), default=0)
+    texts = [text if text == "NA" else text.rjust(width) for text in texts]
+    return {name: texts[place * len(table) : (place + 1) * len(table)] for place, name in enumerate(names)}

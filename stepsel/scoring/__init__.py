@@ -1,0 +1,1 @@
+"""What would each of these moves give? Scorers answer in one batch; criteria rank the answers."""

@@ -1,0 +1,167 @@
+"""Criteria: one number for each model, lower being better."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from stepsel.arrays import Floats
+from stepsel.errors import FitError, StepselError
+from stepsel.fitting.fit import Method
+from stepsel.scoring.scorer import Fits
+from stepsel.sources.folds import Folds
+
+
+class Context(Protocol):
+    """What criteria need to know of the data. Across lanes, the sums of squares are columns."""
+
+    @property
+    def method(self) -> Method: ...
+    @property
+    def nobs(self) -> int: ...
+    @property
+    def intercept(self) -> bool: ...
+    @property
+    def total(self) -> Any: ...
+    @property
+    def perfect(self) -> Any: ...
+    @property
+    def upper_variance(self) -> Any: ...
+
+
+class Criterion:
+    name = ""
+    linear_only = False
+    needs_only_rss = True  # of a linear model; such criteria also rise with the RSS at any one size
+    tie_floor = 1.0  # ties are relative to the criterion's size, or to this if that is smaller
+    sign = 1  # -1 if it is shown negated, higher being better
+
+    def values(self, fits: Fits, context: Context) -> Floats:
+        assert fits.loss is not None
+        return fits.loss
+
+    def check(self, method: Method) -> None:
+        if self.linear_only and not method.is_linear:
+            raise StepselError(
+                f"{self.name} has no meaning for {method.name}. Use 'aic', 'bic', 'aicc', PartialF or CrossValidation."
+            )
+
+
+def _misfit(fits: Fits, context: Context) -> Floats:
+    if fits.misfit is not None:
+        return fits.misfit
+    return context.nobs * (np.log(fits.deviance) - math.log(context.nobs))
+
+
+@dataclass(frozen=True)
+class Aic(Criterion):
+    """On the scale of R's `extractAIC`."""
+
+    k: float = 2.0
+    scale: float = 0.0
+    name: str = "AIC"
+
+    def values(self, fits: Fits, context: Context) -> Floats:
+        if self.scale and fits.misfit is None:
+            return fits.deviance / self.scale - context.nobs + self.k * fits.rank
+        return _misfit(fits, context) + self.k * fits.rank
+
+
+class Bic(Criterion):
+    name = "BIC"
+
+    def values(self, fits: Fits, context: Context) -> Floats:
+        return _misfit(fits, context) + math.log(context.nobs) * fits.rank
+
+
+class Aicc(Criterion):
+    name = "AICc"
+
+    def values(self, fits: Fits, context: Context) -> Floats:
+        parameters = fits.rank + context.method.extra_parameters
+        slack = context.nobs - parameters - 1
+        correction = np.where(slack > 0, 2 * parameters * (parameters + 1) / np.maximum(slack, 1), np.inf)
+        return _misfit(fits, context) + 2 * fits.rank + correction
+
+
+class Cp(Criterion):
+    name, linear_only = "Cp", True
+
+    def values(self, fits: Fits, context: Context) -> Floats:
+        if np.isnan(context.upper_variance).any():
+            raise FitError(
+                "Cp needs an error variance from the upper model, which fits these rows exactly. "
+                "Use another criterion, or give the variance as scale= with criterion='aic'."
+            )
+        return fits.deviance / context.upper_variance - context.nobs + 2 * fits.rank
+
+
+class AdjustedR2(Criterion):
+    """Ranks by 1 less adjusted R², which keeps its digits when the fit is good."""
+
+    name, linear_only, tie_floor, sign = "Adj R2", True, 0.0, -1
+
+    def values(self, fits: Fits, context: Context) -> Floats:
+        df_resid = context.nobs - fits.rank
+        ratio = fits.deviance / context.total * (context.nobs - context.intercept) / np.maximum(df_resid, 1)
+        return np.where(df_resid > 0, ratio, np.inf)
+
+
+class Press(Criterion):
+    name, linear_only, needs_only_rss, tie_floor = "PRESS", True, False, 0.0
+
+
+class HeldOut(Criterion):
+    needs_only_rss, tie_floor = False, 0.0
+    folds: Folds
+
+
+class CrossValidation(HeldOut):
+    """Select by k-fold cross-validation: the summed held-out squared error, or deviance for a GLM.
+
+    `folds` is a count, or one label for each row, which allows grouped or time-ordered folds. The same `seed` gives the
+    same folds.
+    """
+
+    name = "CV"
+
+    def __init__(self, folds: Any = 10, *, seed: int = 0) -> None:
+        self.folds = Folds.checked(folds, seed, is_split=False)
+
+
+class Holdout(HeldOut):
+    """Select by the error on validation rows, fitting on the others. The final model is fitted on all rows.
+
+    `validation` is a share of the rows, drawn by `seed`, or a boolean mask.
+    """
+
+    name = "Holdout"
+
+    def __init__(self, validation: Any = 0.3, *, seed: int = 0) -> None:
+        self.folds = Folds.checked(validation, seed, is_split=True)
+
+
+class Custom(Criterion):
+    needs_only_rss, tie_floor = False, 0.0
+
+    def __init__(self, function: Callable[[Any], float]) -> None:
+        self.function = function
+        name = getattr(function, "__name__", "")
+        self.name = name if name.isidentifier() and name not in ("Df", "RSS", "Deviance", "Step") else "Criterion"
+
+
+def shown(criterion: Criterion, values: Floats) -> Floats:
+    """Return values as users know them."""
+    return values if criterion.sign > 0 else 1 - values
+
+
+NAMED: dict[str, Criterion] = {
+    "aic": Aic(),
+    "bic": Bic(),
+    "aicc": Aicc(),
+    "cp": Cp(),
+    "adjr2": AdjustedR2(),
+    "press": Press(),
+}

@@ -1,0 +1,91 @@
+"""The default scorer for linear models: one factorisation, updated term by term."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from stepsel.arrays import Floats, Ints, Mask
+from stepsel.formula.scope import Scope
+from stepsel.linalg.basis import Basis, Turn
+from stepsel.linalg.problem import Problem
+from stepsel.linalg.solution import Solution
+from stepsel.scoring.scorer import Fits, Layout
+
+
+class UpdatingScorer:
+    def __init__(self, problem: Problem, layout: Layout, scope: Scope, start: Sequence[int]) -> None:
+        self.problem, self.layout, self._scope = problem, layout, scope
+        self.model = list(start)
+        self.included = scope.mask(start)
+        self.basis = Basis(problem, layout.columns(start))
+        self._unit, self._perfect = problem.unit, problem.perfect
+
+    def try_moves(self, moves: Mask) -> Fits:
+        basis = self.basis
+        rss, rank = np.empty(len(moves) + 1), np.empty(len(moves) + 1, int)
+        rss.fill(basis.rss)
+        rank.fill(basis.rank + self.problem.intercept)
+        leaving = moves & self.included
+        entering = moves ^ leaving
+        if basis.aliased:
+            for term in np.flatnonzero(leaving & self._entangled()).tolist():
+                solution = self.solve_after(term)
+                rss[term], rank[term], leaving[term] = solution.relative_rss, solution.rank, False
+        for terms, columns in self._batches(leaving):
+            rss[terms] = basis.rss_without(columns)
+            rank[terms] = rank[-1] - columns.shape[1]
+        for terms, columns in self._batches(entering):
+            rss[terms], added = basis.rss_with(columns)
+            rank[terms] = rank[-1] + added
+        return Fits(np.maximum(rss, self._perfect) * self._unit, rank)
+
+    def apply(self, move: int) -> None:
+        if self.included[move]:
+            self.basis.remove(self.layout.of(move))
+        else:
+            self.basis.add(self.layout.of(move))
+        self.included[move] ^= True
+        self.model = self._scope.after(self.model, move)
+
+    def realias(self) -> None:
+        """Alias the columns that a fresh fit would, which matters for predictions on other rows."""
+        if self.basis.aliased:
+            self.basis.refactorise(self.layout.columns(self.model))
+
+    def solve_after(self, move: int | None) -> Solution:
+        model = self.model if move is None else self._scope.after(self.model, move)
+        return Solution(self.problem, self.layout.columns(model))
+
+    def turns(self, moves: Mask, fits: Fits, *, most: int) -> tuple[Iterator[tuple[Ints, Turn]], list[int]]:
+        """Describe moves by their directions, `most` columns at a time, and list those that aliasing complicates."""
+        irregular = moves & (np.abs(fits.rank[:-1] - fits.rank[-1]) != self.layout.widths)
+        if self.basis.aliased:
+            irregular |= moves & self.included & self._entangled()
+
+        def described() -> Iterator[tuple[Ints, Turn]]:
+            for side, describe in ((self.included, self.basis.leaving), (~self.included, self.basis.entering)):
+                for terms, columns in self._batches(moves & side & ~irregular):
+                    size = max(1, most // columns.shape[1])
+                    for start in range(0, len(terms), size):
+                        yield terms[start : start + size], describe(columns[start : start + size])
+
+        return described(), np.flatnonzero(irregular).tolist()
+
+    def tolerances(self, moves: Mask) -> Floats:
+        tolerance = np.ones(len(moves) + 1)
+        for terms, columns in self._batches(moves & ~self.included):
+            tolerance[terms] = self.basis.tolerances(columns)
+        return tolerance
+
+    def _batches(self, moves: Mask) -> Iterator[tuple[Ints, Ints]]:
+        """Group terms of equal width, so that each group is one array operation."""
+        if np.count_nonzero(moves):
+            for offsets, has_width in self.layout.groups:
+                (terms,) = (moves & has_width).nonzero()
+                if len(terms):
+                    yield terms, self.layout.starts[terms, None] + offsets
+
+    def _entangled(self) -> Mask:
+        terms = np.zeros(len(self.included), bool)
+        terms[self.layout.owners[self.basis.entangled()[:-1]]] = True
+        return terms

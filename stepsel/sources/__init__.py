@@ -1,0 +1,1 @@
+"""Where a fit gets its numbers: rows in memory, summary moments, or partitions."""

@@ -1,0 +1,135 @@
+"""What every kind of data offers to the layers below."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from stepsel.design.encoding import Encoding
+from stepsel.design.expression import Expression
+from stepsel.design.rows import Losses
+from stepsel.design.sample import Sample
+from stepsel.design.variables import Variables
+from stepsel.errors import DataError
+from stepsel.formula.coding import Block, code_terms
+from stepsel.formula.terms import Formula
+from stepsel.linalg.problem import Problem
+from stepsel.linalg.reduction import Reduction
+from stepsel.sources.folds import Folds
+
+
+class Source(ABC):
+    """Some variables on a fixed set of rows."""
+
+    encoding: Encoding
+    variables: Variables
+    described_as = "these data"
+
+    def __init__(self) -> None:
+        self._reduced: tuple[list[Block], Problem] | None = None
+
+    @property
+    @abstractmethod
+    def nobs(self) -> int: ...
+
+    @property
+    def losses(self) -> Losses:
+        return Losses()
+
+    @property
+    def log_weights(self) -> float:
+        """The sum of the logs of the weights, which the likelihood includes."""
+        return 0.0
+
+    @property
+    def is_weighted(self) -> bool:
+        return False
+
+    @property
+    def has_rows(self) -> bool:
+        return False
+
+    def rows(self, purpose: str) -> Sample:
+        raise self._lacks_rows(purpose)
+
+    def _lacks_rows(self, purpose: str) -> DataError:
+        return DataError(f"{purpose} needs the individual rows in memory, which {self.described_as} do not give.")
+
+    @abstractmethod
+    def reduce(self, blocks: Sequence[Block]) -> Reduction: ...
+
+    def reduce_by_fold(self, blocks: Sequence[Block], folds: Folds) -> dict[int, Reduction]:
+        raise self._lacks_rows("Holding rows out")
+
+    def blocks(self, formula: Formula) -> list[Block]:
+        return code_terms(formula.terms, self.encoding.factors, intercept=formula.intercept)
+
+    def problem(self, blocks: Sequence[Block], *, intercept: bool) -> Problem:
+        """The data are read only for blocks that the largest problem so far does not hold."""
+        if self._reduced is not None and self._reduced[1].intercept == intercept:
+            held, problem = self._reduced
+            if held == blocks:
+                return problem
+            if (columns := self._find(blocks, held)) is not None:
+                return problem.select(np.array(columns, int))
+        problem = Problem.standardize(self.reduce(blocks), intercept=intercept)
+        if self._reduced is None or len(blocks) >= len(self._reduced[0]):
+            self._reduced = list(blocks), problem
+        return problem
+
+    def _find(self, blocks: Sequence[Block], held: Sequence[Block]) -> list[int] | None:
+        starts = [0, *accumulate(self.encoding.widths(held))]
+        places = dict(zip(held, range(len(held))))
+        columns: list[int] = []
+        for block in blocks:
+            if (place := places.get(block)) is not None:
+                columns += range(starts[place], starts[place + 1])
+                continue
+            # The same interaction with its variables in another order has the same columns in another order.
+            key = [set(part) for part in block]
+            twins = (
+                at for at, other in enumerate(held) if len(other[0]) == len(block[0]) and [*map(set, other)] == key
+            )
+            if (place := next(twins, None)) is None:
+                return None
+            term, full = held[place]
+            shape = [len(self.encoding.suffixes(variable, full)) for variable in term]
+            grid = np.arange(starts[place], starts[place + 1]).reshape(shape, order="F")
+            columns += grid.transpose([term.index(variable) for variable in block[0]]).ravel(order="F").tolist()
+        return columns
+
+
+class Dataset(ABC):
+    """The user's data with `subset`, `weights` and `offset`, before any formula has picked rows and variables."""
+
+    names: Sequence[str]
+
+    @abstractmethod
+    def source(
+        self,
+        formula: Formula,
+        namespace: Mapping[str, Any],
+        known: Mapping[str, str | Expression],
+        *,
+        binomial: bool = False,
+    ) -> Source:
+        """Evaluate a formula's variables, reusing the `known` ones' readers, and fix the rows."""
+
+    @abstractmethod
+    def restricted(self, source: Source) -> "Dataset":
+        """Return these data on the rows of one of their sources."""
+
+    @property
+    def written(self) -> Mapping[str, str]:
+        """Those of `subset`, `weights` and `offset` that were given as expressions."""
+        return {}
+
+    def offset_for(self, frame: Any) -> Any:
+        """Return the `offset` argument's values on new rows, or None if there was none."""
+        return None
+
+    def reserved_columns(self) -> set[str]:
+        """The columns that the weights and the offset use."""
+        return set()

@@ -1,0 +1,15 @@
+"""Recognises what kind of data a user passed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stepsel.design.frame import Frame
+from stepsel.design.rows import RowOptions
+from stepsel.sources.base import Dataset
+from stepsel.sources.rows import FrameDataset
+
+
+def open_data(data: Any, namespace: Mapping[str, Any], **options: Any) -> Dataset:
+    """`options` are `subset`, `weights` and `offset`."""
+    frame = Frame(data)
+    return FrameDataset(frame, RowOptions.read(frame, namespace, **options))
