@@ -119,4 +119,4 @@ def sorted_levels(levels: Sequence[Any]) -> list[Any]:
 def is_missing(values: Values) -> Mask:
     if isinstance(values, Factor):
         return values.codes < 0
-    return np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
+    return np.isnan(values) if values.ndim == 1 else np.asarray(np.isnan(values).any(axis=1))

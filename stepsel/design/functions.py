@@ -58,7 +58,7 @@ class Relevel(patsy.builtins.Treatment):  # type: ignore[misc]
     """Treatment coding against a level given by name."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self)
+        return dict(self.__dict__)
 
     def code_without_intercept(self, levels: list[Any]) -> Any:
         matches = [level for level in levels if str(level) == str(self.reference)]

@@ -165,9 +165,10 @@ def fix_rows(
 ) -> tuple[Sample, Losses]:
     values = variables.evaluate(labels_of(formula), frame)
     usable, losses = complete_rows(values, options, frame)
-    if binomial and formula.response and np.ndim(getattr(counts := values[formula.response], "T", None)) == 2:
+    counts = values.get(formula.response or "")
+    if binomial and isinstance(counts, np.ndarray) and counts.ndim == 2:
         # Like a weight of zero, no trials make a row absent.
-        usable = np.any(counts, axis=1) & (True if usable is None else usable)  # type: ignore[arg-type]
+        usable = np.asarray(counts.any(axis=1) & (True if usable is None else usable))
     check_any_rows(len(frame) if usable is None else int(usable.sum()), losses)
     return assemble(formula, values, options, usable, len(frame), None, binomial=binomial), losses
 

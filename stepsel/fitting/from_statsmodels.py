@@ -183,11 +183,8 @@ def _check_same_fit(spec: Specification, results: Any, endog: Floats, means: Flo
     # Rescaling a column leaves the fitted values alone.
     theirs = dict(zip(results.model.exog_names, results.model.exog.T))
     for label in theirs.keys() & sample.values.keys():
-        if (
-            len(theirs[label]) == len(sample)
-            and "scale(" not in label
-            and not np.allclose(theirs[label], sample.values[label], atol=0)
-        ):  # type: ignore[arg-type]
+        ours = np.asarray(sample.values[label])
+        if len(theirs[label]) == len(ours) and "scale(" not in label and not np.allclose(theirs[label], ours, atol=0):
             raise _changed(f"{label} differs")
 
 

@@ -42,7 +42,7 @@ class Glm(Method):
         offset = 0 if sample.offset is None else sample.offset
         predictor = family.start(sample) if start is None else start
         mean = family.mean(predictor)
-        deviance = family.deviance(y, mean, prior)
+        deviance = float(family.deviance(y, mean, prior))
         is_in_span = converged = separated = False
         solution: Solution | None = None
         for iteration in range(1, _MAX_ITERATIONS + 1):
@@ -52,7 +52,7 @@ class Glm(Method):
             trial, before, earlier_mean = solution.predict(matrix) + offset, deviance, mean
             for halvings in range(_MAX_HALVINGS + 1):  # noqa: B007
                 mean = family.mean(trial)
-                deviance = family.deviance(y, mean, prior)
+                deviance = float(family.deviance(y, mean, prior))
                 if math.isfinite(deviance) and not (is_in_span and deviance > before + _TOLERANCE * (before + 0.1)):
                     break
                 trial = (trial + predictor) / 2
@@ -66,8 +66,8 @@ class Glm(Method):
         assert solution is not None
         if halvings:
             raise FitError(
-                f"The {family.name} fit does not converge: its means leave the range that the {family.link} link allows. "
-                "Try the log link or the family's default one."
+                f"The {family.name} fit does not converge: its means leave the range that the {family.link} link "
+                "allows. Try the log link or the family's default one."
             )
         dispersion = 1.0
         if self.estimates_dispersion:

@@ -21,7 +21,7 @@ def written(node: Node, dot: Sequence[str], *, in_sum: bool = True) -> str:
         case Group(inner):
             return f"({written(inner, dot)})"
         case Chain(operators, operands):
-            parts = []
+            parts: list[str] = []
             for before, operand, after in zip(operators, operands, [*operators[1:], ""]):
                 joint = before if before in _TIGHT or not parts else f" {before} "
                 is_summand = before == "+" or (not before and after == "+")

@@ -5,16 +5,19 @@ column and 0 with the others. The dual vector is the direction that the span los
 priced at once and a move is a rank-one update. Unlike a swept cross-product, it never squares the condition number.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from stepsel.arrays import Floats, Ints, Mask
 from stepsel.linalg.problem import Problem
-from stepsel.linalg.solution import Solution, independent
+from stepsel.linalg.reduction import triangular_factor
+from stepsel.linalg.solution import MILD_INFLATION, Solution, independent
 
 _MAX_INFLATION = 1e8  # an update loses half as many digits as this has; past it, refactorise
 _MAX_UPDATES = 400
+_MAX_PENDING = 24
 _CANCELLATION = 1e-4  # a difference of squares that falls below this share is computed again from the vectors
 
 
@@ -46,10 +49,17 @@ class Turn(NamedTuple):
 class Basis:
     """Methods that price moves take `columns` with one row for each move. Sums of squares are in standard form."""
 
+    slopes: Floats
+    rss: float
+    _inflation: Floats
+    _worst_inflation: float
+
     def __init__(self, problem: Problem, columns: Ints) -> None:
         self.problem = problem
         self._vectors, self._response = problem.vectors, problem.response
         self._slots = np.zeros(len(self._vectors), int)
+        # Directions that have left but are not yet projected out of the dual vectors; several at once is faster.
+        self._pending = np.empty((_MAX_PENDING, len(self._response)))
         self.refactorise(columns)
 
     def refactorise(self, columns: Ints) -> None:
@@ -61,9 +71,9 @@ class Basis:
         self._active[: self.rank] = solution.columns
         self._slots[solution.columns] = np.arange(self.rank)
         self._dual[: self.rank] = solution.dual_basis()
+        self._pending_count = self._updates = 0
         self.residual = self._residualise(self._response[None])[0][0]
         self._remaining: Floats | None = None
-        self._updates = 0
         self._measure()
 
     @property
@@ -72,6 +82,7 @@ class Basis:
 
     @property
     def dual(self) -> Floats:
+        self._flush()
         return self._dual[: self.rank]
 
     def remove(self, columns: Ints) -> None:
@@ -83,21 +94,27 @@ class Basis:
                 self._remove_one(column)
         # A column that was aliased may no longer be.
         self.aliased = []
-        for column in aliased:
-            self._add_one(column)
-        self._settle()
+        if aliased or self._pending_count == 0:  # after a flush, measure afresh
+            self.add(np.array(aliased, int))
 
     def add(self, columns: Ints) -> None:
         for column in columns.tolist():
             self._add_one(column)
-        self._settle()
+        was_fragile = self._worst_inflation > _MAX_INFLATION
+        self._measure()
+        if was_fragile or self._worst_inflation > _MAX_INFLATION or self._updates >= _MAX_UPDATES:
+            self.refactorise(np.append(self.active, np.array(self.aliased, int)))
 
     def rss_without(self, columns: Ints) -> Floats:
         slots = self._slots[columns]
         if columns.shape[1] == 1:
-            return self.rss + (self.slopes**2 / self._inflation)[slots[:, 0]]
-        effects = _with_last(self._dual[slots], self._response)[:, :-1, -1]
-        return self.rss + np.einsum("ij,ij->i", effects, effects)
+            return self.rss + (self.slopes * self.slopes / self._inflation)[slots.ravel()]
+        count, width = columns.shape
+        lost = self._up_to_date(self._dual.take(slots.ravel(), axis=0)).reshape(count, width, -1)
+        if self._worst_inflation > MILD_INFLATION:
+            return self.rss + _squares(_with_last(lost, self._response)[:, :-1, -1])
+        slopes = self.slopes[slots][:, None]
+        return self.rss + (slopes @ np.linalg.solve(lost @ lost.swapaxes(1, 2), slopes.swapaxes(1, 2))).ravel()
 
     def rss_with(self, columns: Ints) -> tuple[Floats, Ints]:
         """Return each addition's residual sum of squares and the rank that it adds."""
@@ -142,7 +159,7 @@ class Basis:
         return np.divide(given, alone, out=np.ones_like(given), where=counts).min(axis=1)
 
     def leaving(self, columns: Ints) -> Turn:
-        directions, _ = _orthonormalise(self._dual[self._slots[columns]])
+        directions, _ = _orthonormalise(self.dual[self._slots[columns]])
         return Turn(-(directions @ self._response), _times(directions, self.dual.T), None, columns)
 
     def entering(self, columns: Ints) -> Turn:
@@ -167,16 +184,30 @@ class Basis:
         correction = _times(leftovers, dual)  # a second pass removes the first one's rounding error
         return leftovers - _times(correction, active), explained + correction
 
+    def _up_to_date(self, dual: Floats) -> Floats:
+        pending = self._pending[: self._pending_count]
+        return dual - dual.dot(pending.T).dot(pending) if self._pending_count else dual
+
+    def _flush(self) -> None:
+        if self._pending_count:
+            self._dual[: self.rank] = self._up_to_date(self._dual[: self.rank])
+            self._pending_count = 0
+
     def _remove_one(self, column: int) -> None:
-        slot = self._slots[column]
-        lost = self._dual[slot]
-        lost = lost / np.sqrt(lost @ lost)
-        self.rank -= 1
-        moved = self._active[slot] = self._active[self.rank]
-        self._dual[slot], self._slots[moved] = self._dual[self.rank], slot
-        dual = self.dual
-        dual -= np.dot((dual @ lost)[:, None], lost[None])
-        self.residual = self.residual + (lost @ self._response) * lost
+        slot, last = int(self._slots[column]), self.rank - 1
+        lost = self._up_to_date(self._dual[slot])
+        lost = lost / math.sqrt(lost.dot(lost))
+        moved = self._active[slot] = self._active[last]
+        self._dual[slot], self._slots[moved] = self._dual[last], slot
+        self.slopes[slot], self._inflation[slot] = self.slopes[last], self._inflation[last]
+        self.rank, self._updates = last, self._updates + 1
+        overlap, effect = self._dual[:last].dot(lost), float(lost.dot(self._response))
+        self.slopes, self._inflation = self.slopes[:last] - effect * overlap, self._inflation[:last] - overlap * overlap
+        self.residual, self.rss = self.residual + effect * lost, self.rss + effect * effect
+        self._pending[self._pending_count] = lost
+        self._pending_count += 1
+        if self._pending_count == _MAX_PENDING or self._worst_inflation > MILD_INFLATION:
+            self._flush()
         if self._remaining is not None:
             self._remaining += (self._vectors @ lost) ** 2
 
@@ -190,23 +221,16 @@ class Basis:
         dual = self.dual
         dual -= np.dot((explained / length)[:, None], gained[None])
         self._dual[self.rank], self._active[self.rank], self._slots[column] = gained / length, column, self.rank
-        self.rank += 1
+        self.rank, self._updates = self.rank + 1, self._updates + 1
         self.residual = self.residual - (gained @ self.residual) * gained
         if self._remaining is not None:
             self._remaining -= (self._vectors @ gained) ** 2
-
-    def _settle(self) -> None:
-        was_fragile = self._is_fragile
-        self._updates += 1
-        self._measure()
-        if was_fragile or self._is_fragile or self._updates >= _MAX_UPDATES:
-            self.refactorise(np.append(self.active, np.array(self.aliased, int)))
 
     def _measure(self) -> None:
         dual = self.dual
         self.slopes, self._inflation = dual @ self._response, _squares(dual)
         self.rss = float(self.residual @ self.residual)
-        self._is_fragile = self.rank > 0 and self._inflation[self._inflation.argmax()] > _MAX_INFLATION
+        self._worst_inflation = self._inflation.max(initial=0)
 
 
 def _squares(vectors: Floats) -> Floats:
@@ -226,7 +250,7 @@ def _with_last(stack: Floats, last: Floats) -> Floats:
     count, width, size = stack.shape
     joined = np.zeros((count, width + 1, max(size, width + 1)))
     joined[:, :-1, :size], joined[:, -1, :size] = stack, last
-    return np.linalg.qr(joined.transpose(0, 2, 1), mode="r")
+    return triangular_factor(joined.transpose(0, 2, 1))
 
 
 def _orthonormalise(stack: Floats) -> tuple[Floats, Floats]:

@@ -34,7 +34,10 @@ class Problem:
         constant, vectors, shift = reduction.factor[0], reduction.factor[1:], reduction.shift[1:]
         total_weight = float(constant @ constant)
         rest = vectors @ constant / total_weight if intercept else -shift
-        _subtract_outer(vectors, rest, constant)
+        if intercept and not constant[1:].any() and len(constant) > 1:
+            vectors = vectors[:, 1:]  # in a triangular factor, the first coordinate is all there is to the means
+        else:
+            _subtract_outer(vectors, rest, constant)
         scale = _lengths(vectors)
         noise = _ROUNDING * np.sqrt(total_weight) * np.abs(shift)
         is_constant = scale <= noise

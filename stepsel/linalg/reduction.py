@@ -52,8 +52,13 @@ def merge(parts: Sequence[Reduction]) -> Reduction:
     return Reduction(_compress(stacked) if stacked.shape[1] > len(stacked) else stacked, shift)
 
 
+def triangular_factor(matrix: Floats) -> Floats:
+    """The R of a QR factorisation, of one matrix or of a stack."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def _compress(columns: Floats) -> Floats:
-    return np.linalg.qr(columns.T, mode="r").T
+    return triangular_factor(columns.T).T
 
 
 def _cholesky_if_safe(chunks: "_Chunks") -> Floats | None:

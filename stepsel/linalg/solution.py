@@ -6,8 +6,9 @@ import numpy as np
 
 from stepsel.arrays import Floats, Ints
 from stepsel.linalg.problem import Problem
+from stepsel.linalg.reduction import triangular_factor
 
-_MILD_INFLATION = 1e3  # below this, forming Q from the inverse of R costs too few digits to matter
+MILD_INFLATION = 1e3  # below this, forming Q from the inverse of R costs too few digits to matter
 
 
 def independent(vectors: Floats, floors: Floats) -> tuple[Ints, Floats]:
@@ -25,6 +26,18 @@ def independent(vectors: Floats, floors: Floats) -> tuple[Ints, Floats]:
             basis[len(kept)] = vector / length
             kept.append(position)
     return np.array(kept, int), basis[: len(kept)]
+
+
+def invert_triangle(upper: Floats) -> Floats:
+    """By halves, because numpy has only the general inverse, which takes eight times the work."""
+    if len(upper) <= 48:
+        return np.linalg.inv(upper)
+    half = len(upper) // 2
+    inverse = np.zeros(upper.shape)
+    first, second = invert_triangle(upper[:half, :half]), invert_triangle(upper[half:, half:])
+    inverse[:half, :half], inverse[half:, half:] = first, second
+    inverse[:half, half:] = -(first @ upper[:half, half:]) @ second
+    return inverse
 
 
 class Solution:
@@ -54,16 +67,17 @@ class Solution:
 
     @cached_property
     def inverse(self) -> Floats:
-        return np.linalg.inv(self.triangle)
+        return invert_triangle(self.triangle)
 
     @cached_property
     def standard_slopes(self) -> Floats:
-        return np.linalg.solve(self.triangle, self._effects)
+        slopes = self.inverse @ self._effects
+        return slopes + self.inverse @ (self._effects - self.triangle @ slopes)
 
     def dual_basis(self) -> Floats:
         """The pseudo-inverse of the kept columns."""
         vectors = self.problem.vectors[self.columns]
-        if np.einsum("ij,ij->i", self.inverse, self.inverse).max(initial=0) < _MILD_INFLATION:
+        if np.einsum("ij,ij->i", self.inverse, self.inverse).max(initial=0) < MILD_INFLATION:
             return self.inverse @ (self.inverse.T @ vectors)
         basis, triangle = np.linalg.qr(vectors.T)
         return np.linalg.solve(triangle, basis.T)
@@ -143,5 +157,7 @@ def _triangle(problem: Problem, columns: Ints) -> Floats:
     """The square R of the QR factorisation of the columns and the response."""
     stacked = problem.vectors[np.append(columns, -1)].T
     size = len(columns) + 1
-    factor = np.linalg.qr(stacked, mode="r")
+    if stacked.shape == (size, size) and not np.tril(stacked, -1).any():
+        return stacked
+    factor = triangular_factor(stacked)
     return factor if len(factor) == size else np.vstack([factor, np.zeros((size - len(factor), size))])

@@ -96,7 +96,7 @@ def _between(specs: Sequence[Specification], test: str | None) -> Table:
         title, columns = "Deviance", {"Resid. Df": df_resid, "Resid. Dev": deviance, "Df": df, "Deviance": change}
     if test == "Rao":
         change = columns["Rao"] = _rao(specs, fits, [spec.blocks for spec in specs])
-    columns |= _tests(test, change, df, specs[df_resid.argmin()])
+    columns |= _tests(test, change, df, specs[int(df_resid.argmin())])
     return Table.build(columns, range(1, len(specs) + 1), heading=f"Analysis of {title} Table\n\n{numbered(specs)}")
 
 

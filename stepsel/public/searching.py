@@ -81,7 +81,7 @@ def warn_of_notes(notes: Mapping[str, Mapping[str, None]]) -> None:
     if "thin folds" in notes:
         terms = listing(list(notes.get("thin terms", ["the model"])))
         warn(
-            f"In {len(notes['thin folds'])} of the folds the training rows cannot estimate every coefficient of {terms}, "
-            "as when they lack a rare level. Those coefficients count as zero there.",
+            f"In {len(notes['thin folds'])} of the folds the training rows cannot estimate every coefficient of "
+            f"{terms}, as when they lack a rare level. Those coefficients count as zero there.",
             FitWarning,
         )

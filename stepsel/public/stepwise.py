@@ -94,7 +94,7 @@ def step(
 
 def _resolve(spec: Specification, scope: ScopeLike) -> Scope:
     resolved = Scope.resolve(spec.formula, scope, free_columns(spec, scope))
-    for term in (resolved.forced & ~resolved.mask(resolved.start)).nonzero()[0]:
+    for term in (resolved.forced & ~resolved.mask(resolved.start)).nonzero()[0].tolist():
         raise ScopeError(
             f"{resolved.label(term)!r} is in the lower scope but not in the model. Add it to the starting formula."
         )

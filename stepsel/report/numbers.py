@@ -51,10 +51,9 @@ def format_p_values(values: Iterable[float], digits: int, missing: str = "") -> 
         places = [place for place, p in enumerate(numbers) if belongs(p)]  # type: ignore[no-untyped-call]
         for place, text in zip(places, format_numbers((numbers[place] for place in places), digits)):
             texts[place], widest = text, max(widest, len(text))
+    floor = "< 2e-16" if widest > 6 else "<2e-16"
     if digits > 3 and (widest > 7 or not widest):
         floor = "< 2.2e-16"
-    else:
-        floor = "< 2e-16" if widest > 6 else "<2e-16"
     return [floor if p < _EPS else text for p, text in zip(numbers, texts)]
 
 

@@ -117,11 +117,12 @@ def _linear_lines(spec: Specification) -> Iterator[str]:
 def _glm_lines(spec: Specification) -> Iterator[str]:
     assert isinstance(spec.method, Glm)
     fit = spec.fit
-    yield f"(Dispersion parameter for {spec.method.family.printed} family taken to be {format_number(fit.dispersion)})\n"
+    family = spec.method.family.printed
+    yield f"(Dispersion parameter for {family} family taken to be {format_number(fit.dispersion)})\n"
     deviances = format_numbers([spec.null_deviance, fit.deviance], 5)
-    df_null = str(spec.source.nobs - spec.formula.intercept)
+    width, df_null = max(map(len, deviances)), str(spec.source.nobs - spec.formula.intercept)
     for name, deviance, df in zip(("    Null", "Residual"), deviances, (df_null, str(spec.df_resid))):
-        yield f"{name} deviance: {deviance.rjust(max(map(len, deviances)))}  on {df.rjust(len(df_null))}  degrees of freedom"
+        yield f"{name} deviance: {deviance:>{width}}  on {df:>{len(df_null)}}  degrees of freedom"
     yield from _deleted(spec)
     yield f"AIC: {format_number(fit.misfit + 2 * fit.rank, 5)}\n"
     yield f"Number of Fisher Scoring iterations: {fit.iterations}"

@@ -35,7 +35,7 @@ class Criterion:
     name = ""
     linear_only = False
     needs_only_rss = True  # of a linear model; such criteria also rise with the RSS at any one size
-    tie_floor = 1.0  # ties are relative to the criterion's size, or to this if that is smaller
+    tie_floor = 1.0  # ties are relative to the criterion's size plus this, since a log scale can pass through zero
     sign = 1  # -1 if it is shown negated, higher being better
 
     def values(self, fits: Fits, context: Context) -> Floats:

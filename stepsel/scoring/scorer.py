@@ -66,10 +66,14 @@ class Layout:
         self.widths = np.asarray(widths, int)
         self.starts = np.cumsum(self.widths) - self.widths
         self.owners = np.repeat(np.arange(len(self.widths)), self.widths)
-        self.groups = [(np.arange(width), self.widths == width) for width in sorted(set(self.widths.tolist()) - {0})]
+        self.groups = []  # terms of equal width, and their columns: each group is scored by one array operation
+        for width in sorted(set(self.widths.tolist()) - {0}):
+            (terms,) = (self.widths == width).nonzero()
+            self.groups.append((terms, self.starts[terms, None] + np.arange(width)))
+        self._ends = self.starts + self.widths
 
     def of(self, term: int) -> Ints:
-        return np.arange(self.starts[term], self.starts[term] + self.widths[term])
+        return np.arange(self.starts[term], self._ends[term])
 
     def columns(self, model: Sequence[int]) -> Ints:
         widths = self.widths[list(model)]

@@ -24,7 +24,7 @@ class UpdatingScorer:
         basis = self.basis
         rss, rank = np.empty(len(moves) + 1), np.empty(len(moves) + 1, int)
         rss.fill(basis.rss)
-        rank.fill(basis.rank + self.problem.intercept)
+        rank.fill(current := basis.rank + self.problem.intercept)
         leaving = moves & self.included
         entering = moves ^ leaving
         if basis.aliased:
@@ -33,10 +33,10 @@ class UpdatingScorer:
                 rss[term], rank[term], leaving[term] = solution.relative_rss, solution.rank, False
         for terms, columns in self._batches(leaving):
             rss[terms] = basis.rss_without(columns)
-            rank[terms] = rank[-1] - columns.shape[1]
+            rank[terms] = current - columns.shape[1]
         for terms, columns in self._batches(entering):
             rss[terms], added = basis.rss_with(columns)
-            rank[terms] = rank[-1] + added
+            rank[terms] = current + added
         return Fits(np.maximum(rss, self._perfect) * self._unit, rank)
 
     def apply(self, move: int) -> None:
@@ -44,7 +44,7 @@ class UpdatingScorer:
             self.basis.remove(self.layout.of(move))
         else:
             self.basis.add(self.layout.of(move))
-        self.included[move] ^= True
+        self.included[move] = not self.included[move]
         self.model = self._scope.after(self.model, move)
 
     def realias(self) -> None:
@@ -78,12 +78,11 @@ class UpdatingScorer:
         return tolerance
 
     def _batches(self, moves: Mask) -> Iterator[tuple[Ints, Ints]]:
-        """Group terms of equal width, so that each group is one array operation."""
         if np.count_nonzero(moves):
-            for offsets, has_width in self.layout.groups:
-                (terms,) = (moves & has_width).nonzero()
-                if len(terms):
-                    yield terms, self.layout.starts[terms, None] + offsets
+            for terms, columns in self.layout.groups:
+                (chosen,) = moves[terms].nonzero()
+                if len(chosen):
+                    yield terms[chosen], columns.take(chosen, axis=0)
 
     def _entangled(self) -> Mask:
         terms = np.zeros(len(self.included), bool)

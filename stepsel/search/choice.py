@@ -12,10 +12,9 @@ _LAST = np.iinfo(np.int64).max
 
 def lowest(values: Floats, among: Mask, places: Ints, tie_floor: float) -> Ints:
     """Return the column of each row's lowest value; ties go to the earliest place in the unsorted table."""
-    values = np.where(among, values, np.inf)
-    best = np.fmin.reduce(values, axis=1, keepdims=True)
-    best += TIE * np.minimum(np.maximum(np.abs(best), tie_floor), 1e308)
-    return np.where((values <= best) & among, places, _LAST).argmin(axis=1)
+    best = np.fmin.reduce(values, axis=1, keepdims=True, where=among, initial=np.inf)
+    tied = values <= best * (1 + np.copysign(TIE, best)) + TIE * tie_floor
+    return np.where(tied & among, places, _LAST).argmin(axis=1)
 
 
 def choose_move(criterion: Criterion, values: Floats, offered: Mask, included: Mask, places: Ints) -> Ints:
@@ -36,5 +35,5 @@ def table_order(values: Floats, tie_floor: float) -> Ints:
     order = np.argsort(values, kind="stable")
     ranked = values[order]
     with np.errstate(invalid="ignore"):
-        is_new = np.diff(ranked) > TIE * np.maximum(np.abs(ranked[:-1]), tie_floor)
+        is_new = np.diff(ranked) > TIE * (np.abs(ranked[:-1]) + tie_floor)
     return order[np.lexsort((order, np.append(0, np.cumsum(is_new | np.isnan(ranked[1:])))))]

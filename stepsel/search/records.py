@@ -48,7 +48,7 @@ class Round(NamedTuple):
     is_forced: Mask  # a term worth no degrees of freedom leaves without a table
 
     def lane(self, lane: int) -> "Round":
-        return Round(self.fits.pick(lane), *[part[lane] for part in self[1:]])  # type: ignore[index]
+        return Round(self.fits.pick(lane), *[part[lane] for part in self[1:]])
 
 
 @dataclass(frozen=True)

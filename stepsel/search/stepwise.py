@@ -14,7 +14,7 @@ from stepsel.scoring.significance import PartialF
 from stepsel.search.choice import choose_move, lowest
 from stepsel.search.records import Path, Plan, Round, Stop
 
-_ABSENT = 1 << 60  # a term's place in the unsorted table: the model's terms by degree and entry, then the absent ones
+_ABSENT = 1 << 60  # places in the unsorted table: <none>, the model's terms by degree and entry, then the absent ones
 _DEGREE = 1 << 40
 
 
@@ -43,13 +43,14 @@ def search(plan: Plan, space: Space) -> Path:
 def walk(plan: Plan, scorer: Lanes, context: Context, *, lanes: int) -> Walk:
     scope, criterion = plan.scope, plan.criterion
     none = len(scope.terms)
-    lane_numbers = np.arange(lanes)
+    first_cells = np.arange(lanes) * (none + 1)
     included = np.zeros((lanes, none + 1), bool)
     included[:, scope.start] = True
     terms = included[:, :none]
-    places = np.tile(np.append(_ABSENT + np.arange(none), -1), (lanes, 1))
+    absent_places = np.append(_ABSENT + np.arange(none), 0)
+    entry_places = np.append(scope.degrees * _DEGREE + none, 0)
+    places = np.tile(absent_places, (lanes, 1))
     places[:, scope.start] = scope.degrees[scope.start] * _DEGREE + np.arange(len(scope.start))
-    degrees = np.append(scope.degrees, 0) * _DEGREE
     visits = _Visits(lanes) if plan.forward and plan.backward else None
     stops = np.zeros(lanes, int)
     rounds: list[Round] = []
@@ -67,13 +68,13 @@ def walk(plan: Plan, scorer: Lanes, context: Context, *, lanes: int) -> Walk:
         values = criterion.values(fits, context)
         offered, idle = _offers(plan, fits, tried, context)
         move = choose_move(criterion, values, offered, included, places)
-        is_forced = np.zeros(lanes, bool)
+        is_forced: Mask = np.zeros(lanes, bool)
         if idle is not None:
             idle &= terms
-            is_forced = idle.any(axis=1)
+            is_forced = np.asarray(idle.any(axis=1))
             move = np.where(is_forced, np.where(idle, places[:, :none], -1).argmax(axis=1), move)
         if plan.max_size is not None:
-            move[~(offered[lane_numbers, move] | is_forced)] = none
+            move[~(offered.take(first_cells + move) | is_forced)] = none
         if fits.misfit is not None and rounds and not isinstance(criterion, PartialF):
             # A GLM's table only estimates the AIC, so a move can turn out worse once it is fitted.
             before = rounds[-1]
@@ -89,10 +90,10 @@ def walk(plan: Plan, scorer: Lanes, context: Context, *, lanes: int) -> Walk:
             if staying.all():
                 break
         scorer.apply(move)
-        leaves = included[lane_numbers, move]
-        included[lane_numbers, move] = ~leaves
-        places[lane_numbers, move] = np.where(leaves, _ABSENT + move, degrees[move] + (none + number))
-        included[:, none], places[:, none] = False, -1
+        cells = first_cells + move
+        leaves = included.take(cells)
+        included.put(cells, leaves ^ ~staying)
+        places.put(cells, np.where(leaves, absent_places[move], entry_places[move] + number))
     return Walk(rounds, terms, stops)
 
 
