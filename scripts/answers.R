@@ -36,7 +36,11 @@ search_by_refitting <- function(case, model, rows) {
   upper <- terms(update(formula(model), case$upper))
   lower <- attr(terms(as.formula(case$lower)), "term.labels")
   moves <- character()
+  seen <- numeric()
   after <- function(move) fit(case, update(formula(model), paste("~ .", move)), rows)
+  own <- fit(case, formula(model), NULL)
+  dropped <- vapply(drop.scope(own), function(term) deviance(fit(case, update(formula(own), paste("~ . -", term)),
+                    rownames(d) %in% names(resid(own)))), 0, USE.NAMES = FALSE)
   repeat {
     drops <- if (case$direction != "forward") setdiff(drop.scope(model), lower)
     adds <- if (case$direction != "backward") add.scope(model, upper)
@@ -47,7 +51,8 @@ search_by_refitting <- function(case, model, rows) {
     scores <- vapply(c(list(model), fits), function(f) extractAIC(f, k = case$k)[2], 0)
     scores[-1][ranks == model$rank | ranks >= nobs(model)] <- Inf
     best <- if (length(idle)) max(idle) else which(scores <= min(scores) + 1e-10 * abs(min(scores)))[1] - 1
-    if (best == 0) return(list(moves = I(moves), final = I(unname(coef(model)))))
+    if (!length(idle) && length(labels)) seen <- c(seen, sort(scores[is.finite(scores)]))
+    if (best == 0) return(list(moves = I(moves), final = I(unname(coef(model))), scores = I(seen), dropped = I(dropped)))
     moves <- c(moves, labels[best])
     model <- fits[[best]]
   }
@@ -74,7 +79,7 @@ answer <- function(case) {
   searched <- tryCatch({
     trace <- printed(result <- step(start, scope, direction = case$direction, k = case$k, test = case$test))
     list(trace = trace, path = printed(print(result$anova)), moves = I(as.character(result$anova$Step)[-1]),
-         final = I(unname(coef(result))))
+         deviances = I(result$anova[["Resid. Dev"]]), final = I(unname(coef(result))))
   }, error = function(e) list(trace = paste("R fails:", conditionMessage(e))))
   c(answers, searched, if (isTRUE(case$refit)) list(refitted = search_by_refitting(case, start, rows)))
 }

@@ -13,33 +13,32 @@ from ask_r import ask_r, r_cases
 
 import stepsel
 
-SEARCH = {"trace", "path", "moves", "final"}
+SEARCH = {"trace", "path", "moves", "deviances", "final"}
 
 
 def explain(case, ours, theirs, differing):
-    """Name the documented departure behind a difference, if there is one."""
-    model = r_cases.fit(case, r_cases.frame(case["data"]))
-    result = stepsel.step(model, {"lower": case["lower"], "upper": case["upper"]}, trace=False, steps=0)
-    alone = stepsel.step(model, trace=False, steps=0)
-    if "drop1" in differing and alone.space.has_fixed_coding(alone.space.scope.start):
-        return None
+    """Name the documented departure, or R's error, behind a difference."""
+    if differing == ["path"]:
+        return "the path table shows R's rounding noise; the deviances agree"
     if set(differing) - SEARCH - {"drop1"}:
         return None
-    if not SEARCH & set(differing):
-        return "drop1: R deletes columns without recoding"
-    if "family" in case or r_cases.differences(ours, theirs["refitted"], case):
+    model = r_cases.fit(case, r_cases.frame(case["data"]))
+    scope = {"lower": case["lower"], "upper": case["upper"]}
+    result = stepsel.step(model, scope, direction=case["direction"], k=case["k"], trace=False)
+    is_recoded = not result.space.has_fixed_coding(result.space.scope.start)
+    if "family" in case:
+        if set(differing) <= {"path", "final"} and "undone" in result.stop_reason:
+            return "departure: R returns a worse model than the last on its path"
+        if set(differing) <= {"path", "trace"} and case["test"] == "Rao" and "offset" in case["formula"]:
+            return "R's error: add1 takes the offset off the working residuals in the Rao score"
+        return "departure: R's tables do not recode" if is_recoded else None
+    if r_cases.differences(ours, theirs["refitted"], case):
         return None
-    if not result.space.has_fixed_coding(result.space.scope.start):
-        return "step: R's tables do not recode; R agrees when it refits each candidate"
-    if has_tie(case, model):
-        return "step: rounding decides an exact tie in R; R agrees when ties go to the first row"
-    return None
-
-
-def has_tie(case, model):
-    options = {key: case[key] for key in ("direction", "k")}
-    tables = stepsel.step(model, {"lower": case["lower"], "upper": case["upper"]}, trace=False, **options).tables
-    return any((table["AIC"].diff().abs() < 1e-9 * table["AIC"].abs()).any() for table in tables)
+    if is_recoded:
+        return "departure: R's tables do not recode; R's own refits give stepsel's numbers"
+    if any((table["AIC"].diff().abs() < 1e-9 * table["AIC"].abs()).any() for table in result.tables):
+        return "departure: rounding decides a tie in R; R's own refits give stepsel's numbers"
+    return "R's error: its table contradicts its own refits, which give stepsel's numbers"
 
 
 def show(case, ours, theirs, differing):

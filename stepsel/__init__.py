@@ -19,6 +19,7 @@ from stepsel.public.models import GeneralizedLinearModel, LinearModel
 from stepsel.public.results import StepResult
 from stepsel.public.single_terms import add1, drop1
 from stepsel.public.stepwise import step, step_from_both_ends
+from stepsel.public.subsets import best_model, best_subsets, near_best
 from stepsel.report.table import Table
 from stepsel.scoring.criteria import CrossValidation, Holdout
 from stepsel.scoring.significance import PartialF
@@ -43,6 +44,8 @@ __all__ = [
     "add1",
     "aic",
     "anova",
+    "best_model",
+    "best_subsets",
     "bic",
     "compare",
     "datasets",
@@ -50,6 +53,7 @@ __all__ = [
     "extract_aic",
     "glm",
     "lm",
+    "near_best",
     "press",
     "step",
     "step_from_both_ends",

@@ -33,6 +33,12 @@ def share(name: str, value: object) -> float:
     return float(value)
 
 
+def job_count(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value == 0:
+        raise StepselError(f"n_jobs must be a number of cores, or -1 for all of them; got {value!r}.")
+    return int(value)
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)

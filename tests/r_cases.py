@@ -95,6 +95,7 @@ def answer(case, engine="auto"):
         options = {key: case[key] for key in ("direction", "k", "test")}
         scope = {"lower": case["lower"], "upper": case["upper"]}
         result = stepsel.step(model, scope, trace=False, engine=engine, **options)
+        dropped = stepsel.drop1(model, test=case["test"])
         interval = {} if "family" in case else {"interval": "prediction", "weights": 1}
         return {
             "params": model.params.tolist(),
@@ -102,11 +103,14 @@ def answer(case, engine="auto"):
             "predict": np.ravel(model.predict(data.loc[model.resid.index[:3]], **interval)).tolist(),
             "summary": without_names(str(model.summary()), model.params.index),
             "anova": str(stepsel.anova(model)),
-            "drop1": str(stepsel.drop1(model, test=case["test"])),
+            "drop1": str(dropped),
             "trace": result.trace,
             "path": str(result.anova),
             "moves": result.anova["Step"].tolist()[1:],
+            "deviances": result.anova["Resid. Dev"].tolist(),
             "final": result.params.tolist(),
+            "scores": [value for table in result.tables for value in table["AIC"]],
+            "dropped": dropped.iloc[1:, 1 if "family" in case else 2].tolist(),
         }
 
 

@@ -25,6 +25,14 @@ _MAX_SEPARATED_ITERATIONS = 25  # R's limit; more would only push the coefficien
 _MAX_HALVINGS = 30
 
 
+def _weighted_problem(matrix: Floats, target: Floats, weights: Floats | None, intercept: bool) -> Problem:
+    def read(out: Floats, rows: slice) -> None:
+        out[:-1], out[-1] = matrix[:, rows], target[rows]
+
+    reduction = reduce_rows(read, rows=len(target), columns=len(matrix) + 1, weights=weights)
+    return Problem.standardize(reduction, intercept=intercept)
+
+
 class Glm(Method):
     def __init__(self, family: Family, statsmodels_class: type | None = None) -> None:
         self.family, self._statsmodels_class = family, statsmodels_class
@@ -85,19 +93,15 @@ class Glm(Method):
         slope = self.family.slope(predictor)
         weights = sample.prior_weights * slope**2 / self.family.variance(mean)
         target = predictor + (sample.y - mean) / slope - (0 if sample.offset is None else sample.offset)
-
-        def read(out: Floats, rows: slice) -> None:
-            out[:-1], out[-1] = matrix[:, rows], target[rows]
-
-        reduction = reduce_rows(read, rows=len(target), columns=len(matrix) + 1, weights=weights)
-        return Problem.standardize(reduction, intercept=intercept), weights
+        return _weighted_problem(matrix, target, weights, intercept), weights
 
     def rao_score(self, sample: Sample, smaller: Fit, larger_matrix: Floats, *, intercept: bool) -> float:
         """The score statistic, before scaling by the dispersion, for the larger model at the smaller one's fit."""
         assert smaller.predictor is not None
-        mean = self.family.mean(smaller.predictor)
-        problem, _ = self.working_problem(sample, larger_matrix, smaller.predictor, mean, intercept=intercept)
-        return max(self.pearson(sample, smaller) - solve_all(problem).rss, 0.0)
+        residuals = (sample.y - self.family.mean(smaller.predictor)) / self.family.slope(smaller.predictor)
+        # R takes the weights of the last scoring step rather than the final ones, which shows in the fifth digit.
+        problem = _weighted_problem(larger_matrix, residuals, smaller.working_weights, intercept)
+        return max(problem.total - solve_all(problem).rss, 0.0)
 
     def pearson(self, sample: Sample, fit: Fit) -> float:
         assert fit.predictor is not None

@@ -52,7 +52,7 @@ class Solution:
             self.kept, _ = independent(problem.vectors[columns], problem.floors[columns])
             factor = _triangle(problem, columns[self.kept])
         self.chosen, self.columns = columns, columns[self.kept]
-        self.triangle, self._effects = factor[:-1, :-1], factor[:-1, -1]
+        self.triangle, self.effects = factor[:-1, :-1], factor[:-1, -1]
         self.rank = len(self.kept) + problem.intercept
         self.relative_rss = float(factor[-1, -1] ** 2)
         self.rss = self.relative_rss * problem.unit
@@ -71,8 +71,8 @@ class Solution:
 
     @cached_property
     def standard_slopes(self) -> Floats:
-        slopes = self.inverse @ self._effects
-        return slopes + self.inverse @ (self._effects - self.triangle @ slopes)
+        slopes = self.inverse @ self.effects
+        return slopes + self.inverse @ (self.effects - self.triangle @ slopes)
 
     def dual_basis(self) -> Floats:
         """The pseudo-inverse of the kept columns."""
@@ -85,7 +85,7 @@ class Solution:
     @property
     def sequential_squares(self) -> Floats:
         """What each chosen column adds to the fit of those before it; NaN if it is aliased."""
-        return self._spread(self._effects**2 * self.problem.unit, None)
+        return self._spread(self.effects**2 * self.problem.unit, None)
 
     @cached_property
     def params(self) -> Floats:

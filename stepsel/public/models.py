@@ -23,10 +23,13 @@ from stepsel.sources.rows import row_source
 
 
 class Model(Report):
-    """What all models share. A model is an immutable snapshot of its data."""
+    """What all models share. A model is an immutable snapshot of its data.
 
-    def __init__(self, spec: Specification, note: str = "") -> None:
-        self.spec, self._note = spec, note
+    If it came from `best_model`, `search` has `proven`, the criterion's `value`, and the `bound` on the optimum.
+    """
+
+    def __init__(self, spec: Specification, note: str = "", search: Any = None) -> None:
+        self.spec, self._note, self.search = spec, note, search
 
     @property
     def formula(self) -> str:
@@ -136,6 +139,8 @@ class Model(Report):
         params = self.params
         coefficients = named_row(list(params.index), format_numbers(params, 4, "NA"), gap=2) if len(params) else ""
         yield f"\n{call(self.spec)}\n\n" + (f"Coefficients:\n{coefficients}\n" if coefficients else "No coefficients\n")
+        if self.search is not None:
+            yield str(self.search)
 
 
 class LinearModel(Model):
@@ -314,7 +319,6 @@ class LikelihoodModel(Model):
         yield f"{self.spec.method.name.capitalize()}: {self.formula}\n\n{self.params.to_string()}"
 
 
-def model_of(spec: Specification, note: str = "") -> Model:
-    if spec.method.is_linear:
-        return LinearModel(spec, note)
-    return GeneralizedLinearModel(spec, note) if isinstance(spec.method, Glm) else LikelihoodModel(spec, note)
+def model_of(spec: Specification, note: str = "", search: Any = None) -> Model:
+    kind = GeneralizedLinearModel if isinstance(spec.method, Glm) else LikelihoodModel
+    return (LinearModel if spec.method.is_linear else kind)(spec, note, search)

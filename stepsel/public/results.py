@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
+from stepsel.arguments import number
 from stepsel.errors import StepselError
 from stepsel.fitting.specification import Specification
 from stepsel.public.models import Model, model_of
+from stepsel.public.subset_results import ExactSearch, Gap
 from stepsel.report import render, spss
 from stepsel.report.summary import SELECTION_NOTE
 from stepsel.report.table import Report, Table
 from stepsel.report.trace import Narrative
 from stepsel.scoring.scorer import Space
+from stepsel.scoring.significance import PartialF
+from stepsel.search.exact.search import ExactPlan
 from stepsel.search.records import Path
 
 
@@ -86,11 +90,16 @@ class StepResult(Report):
             raise StepselError(f"step must be from 0 to {self.path.length - 1}; got {step!r}.")
         return spss.excluded_table(self.path, self.space, self.path.end if step is None else step)
 
-    def gap(self, *, time_limit: float | None = None) -> Any:
-        """Compare this answer with the exact optimum of the same criterion, scope and rows."""
-        from stepsel.public.subsets import gap
-
-        return gap(self.model, self.space, self.path.plan, time_limit)
+    def gap(self, *, time_limit: float | None = None) -> Gap:
+        """Compare this answer with the exact optimum of the same criterion, over the same scope and rows."""
+        plan, path = self.path.plan, self.path
+        criterion = plan.choose or plan.criterion
+        if isinstance(criterion, PartialF):
+            raise StepselError("PartialF gives a model no score, so it has no optimum. Compare with best_model().")
+        limit = None if time_limit is None else number("time_limit", time_limit)
+        exact = ExactPlan(plan.scope, criterion, margin=0.0, max_size=plan.max_size, time_limit=limit)
+        value = path.rounds[path.end].values[-1] if path.choose_values is None else path.choose_values[path.end]
+        return Gap.measure(ExactSearch(self.start.spec, self.space, exact), path.selected, float(value), criterion)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the criterion along the path, with each move labelled."""

@@ -54,7 +54,7 @@ def move_columns(
     else:
         name, tests = "scaled dev." if is_scaled else "LRT", likelihood_ratio_tests(fits, space, scale)
     if test == "F" or not space.method.is_linear:
-        columns[name] = tests.statistic[rows]
+        columns[name] = np.where(is_move, tests.statistic[rows], np.nan)
     return columns | {"Pr(>F)" if test == "F" else "Pr(>Chi)": np.exp(tests.log_p[rows])}
 
 

@@ -55,4 +55,6 @@ def excluded_table(path: Path, space: Space, position: int) -> Table:
         "F value": tests.statistic[rows],
         "Pr(>F)": np.exp(tests.log_p[rows]),
     }
-    return Table.build(columns, [scope.label(term) for term in rows.tolist()], heading="Excluded terms\n", layout="plain")
+    return Table.build(
+        columns, [scope.label(term) for term in rows.tolist()], heading="Excluded terms\n", layout="plain"
+    )

@@ -35,6 +35,7 @@ class Criterion:
     name = ""
     linear_only = False
     needs_only_rss = True  # of a linear model; such criteria also rise with the RSS at any one size
+    has_fast_scorer = True
     tie_floor = 1.0  # ties are relative to the criterion's size plus this, since a log scale can pass through zero
     sign = 1  # -1 if it is shown negated, higher being better
 
@@ -144,7 +145,7 @@ class Holdout(HeldOut):
 
 
 class Custom(Criterion):
-    needs_only_rss, tie_floor = False, 0.0
+    needs_only_rss, has_fast_scorer, tie_floor = False, False, 0.0
 
     def __init__(self, function: Callable[[Any], float]) -> None:
         self.function = function

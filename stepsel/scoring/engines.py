@@ -9,7 +9,7 @@ from stepsel.design.sample import Sample
 from stepsel.fitting.glm import Glm
 from stepsel.scoring.criteria import Aic, Criterion, Custom, HeldOut, Press
 from stepsel.scoring.glm import GlmScorer
-from stepsel.scoring.held_out import CrossValidationScorer, linear_folds
+from stepsel.scoring.held_out import CrossValidationScorer, LinearFold, training_problems
 from stepsel.scoring.press import PressScorer
 from stepsel.scoring.refit import RefitScorer, function_loss, held_out_loss, press_loss
 from stepsel.scoring.scorer import Fits, Scorer, Space
@@ -32,7 +32,9 @@ def make_scorer(space: Space, start: Sequence[int], criterion: Criterion, engine
         )
     if isinstance(criterion, HeldOut):
         if is_fast and space.method.is_linear:
-            folds = linear_folds(space, start, criterion.folds)
+            folds: list[Scorer] = [
+                LinearFold(space, start, *pair) for pair in training_problems(space, criterion.folds)
+            ]
         else:
             folds = [_fold(part, start, held_out, is_fast) for part, held_out in _splits(space, criterion)]
         return CrossValidationScorer(space, _plain(space, start, 0, is_fast), folds)

@@ -1,6 +1,6 @@
 """Held-out squared error for linear models, from one small factorisation for each fold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -16,10 +16,9 @@ from stepsel.sources.folds import TRAINING_ONLY, Folds
 class LinearFold:
     """A fit on the other rows, whose `loss` is the error on one fold."""
 
-    def __init__(self, space: Space, start: Sequence[int], training: Reduction, held_out: Reduction) -> None:
-        problem = Problem.standardize(Reduction(training.factor.copy(), training.shift), intercept=space.intercept)
-        self._inner = UpdatingScorer(problem, space.layout, space.scope, start)
-        self._held_out = problem.express(held_out)
+    def __init__(self, space: Space, start: Sequence[int], training: Problem, held_out: Floats) -> None:
+        self._inner = UpdatingScorer(training, space.layout, space.scope, start)
+        self._held_out = held_out
 
     def try_moves(self, moves: Mask) -> Fits:
         inner, held_out = self._inner, self._held_out
@@ -42,7 +41,8 @@ class LinearFold:
         self._inner.realias()
 
 
-def linear_folds(space: Space, start: Sequence[int], folds: Folds) -> list[Scorer]:
+def training_problems(space: Space, folds: Folds) -> Iterator[tuple[Problem, Floats]]:
+    """For each fold, the problem of the other rows, and the fold's own rows in that problem's terms."""
     parts = space.source.reduce_by_fold(space.blocks, folds)
     held_out = [part for fold, part in parts.items() if fold != TRAINING_ONLY]
     always = [parts[TRAINING_ONLY]] if TRAINING_ONLY in parts else []
@@ -52,7 +52,9 @@ def linear_folds(space: Space, start: Sequence[int], folds: Folds) -> list[Score
 
     # Running merges from both ends give every "all but one" in linear time.
     before, after = running(held_out[:-1]), running(held_out[:0:-1])[::-1]
-    return [LinearFold(space, start, merge(always + b + a), part) for part, b, a in zip(held_out, before, after)]
+    for part, earlier, later in zip(held_out, before, after):
+        training = Problem.standardize(merge(always + earlier + later), intercept=space.intercept)
+        yield training, training.express(part)
 
 
 class CrossValidationScorer:

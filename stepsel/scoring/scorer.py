@@ -29,7 +29,7 @@ class Fits(NamedTuple):
     loss: Floats | None = None
     tolerance: Floats | None = None
 
-    def pick(self, index: int | None) -> "Fits":
+    def pick(self, index: int | Ints | None) -> "Fits":
         return Fits(*[None if part is None else part[index] for part in self])  # type: ignore[arg-type]
 
 
@@ -88,14 +88,18 @@ class Space:
     scope: Scope
     method: Method
     notes: dict[str, dict[str, None]] = field(default_factory=dict)
+    _is_fixed: dict[tuple[int, ...], bool] = field(default_factory=dict)
 
     @property
     def intercept(self) -> bool:
         return self.scope.formula.intercept
 
     def has_fixed_coding(self, start: Sequence[int]) -> bool:
-        terms = self.scope.terms
-        return coding_is_fixed(terms, (terms[n] for n in start), self.source.encoding.factors, intercept=self.intercept)
+        key, terms = tuple(start) if self.scope.has_interactions else (), self.scope.terms
+        if key not in self._is_fixed:
+            factors = self.source.encoding.factors
+            self._is_fixed[key] = coding_is_fixed(terms, (terms[n] for n in key), factors, intercept=self.intercept)
+        return self._is_fixed[key]
 
     @cached_property
     def blocks(self) -> list[Block]:

@@ -14,7 +14,7 @@ from stepsel.scoring.scorer import Fits
 
 
 class Tests(NamedTuple):
-    """NaN for a move worth no degrees of freedom."""
+    """A move worth no degrees of freedom has no p."""
 
     statistic: Floats
     log_p: Floats
@@ -33,8 +33,7 @@ def f_tests(fits: Fits, context: Context) -> Tests:
 
 def chi2_tests(statistic: Floats, fits: Fits) -> Tests:
     df = np.abs(fits.rank - fits.rank[..., -1:])
-    statistic = np.where(df > 0, statistic, np.nan)
-    return Tests(statistic, chi2_log_tail(statistic, df))
+    return Tests(statistic * (df > 0), chi2_log_tail(np.where(df > 0, statistic, np.nan), df))
 
 
 def likelihood_ratio_tests(fits: Fits, context: Context, scale: float = 0) -> Tests:

@@ -1,0 +1,13 @@
+"""Progress bars, which appear only once a run has proved to be long."""
+
+from typing import Any
+
+PATIENCE = 2.0  # seconds
+
+
+def progress_bar(total: int | None, title: str, unit: str, *, delay: float = PATIENCE, show: bool = True) -> Any:
+    from tqdm import tqdm
+
+    return tqdm(
+        total=total, desc=title, unit=f" {unit}", unit_scale=total is None, delay=delay, leave=False, disable=not show
+    )

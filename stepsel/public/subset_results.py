@@ -1,0 +1,201 @@
+"""What the exact searches return."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stepsel.errors import StepselError, listing
+from stepsel.fitting.specification import Specification
+from stepsel.public.measures import akaike_weights
+from stepsel.public.models import Model, model_of
+from stepsel.report.numbers import format_number
+from stepsel.report.summary import SELECTION_NOTE
+from stepsel.report.table import Report, Table
+from stepsel.scoring.criteria import NAMED, Criterion, shown
+from stepsel.scoring.scorer import Space
+from stepsel.search.exact.search import ExactPlan, search_exactly
+
+
+class ExactSearch:
+    """A finished search. Unless it is `proven`, an unseen model may have a criterion as good as `bound`."""
+
+    def __init__(self, start: Specification, space: Space, plan: ExactPlan) -> None:
+        self.start, self.space, self.plan = start, space, plan
+        self.found = search_exactly(plan, space)
+        self.proven = self.found.proven
+        self.value, self.bound = shown(plan.criterion, np.array([self.found.values.min(), self.found.bound])).tolist()
+
+    def model(self, row: int, search: "ExactSearch | None" = None) -> Model:
+        count = len(self.found.models)
+        if not isinstance(row, Integral) or not -count <= row < count:
+            raise StepselError(f"The table has the rows 0 to {count - 1}; got {row!r}.")
+        formula = self.plan.scope.formula_of(self.found.models[row])
+        note = SELECTION_NOTE.format("") + ("" if self.proven else f"\n{self}")
+        return model_of(self.start.with_formula(formula), note, search)
+
+    def best(self) -> Model:
+        return self.model(int(self.found.values.argmin()), self)
+
+    def terms(self) -> list[tuple[str, ...]]:
+        scope = self.plan.scope
+        if scope.has_interactions:
+            return [scope.formula_of(model).labels for model in self.found.models]
+        labels = list(map(scope.label, range(len(scope.terms))))
+        return [tuple(map(labels.__getitem__, model)) for model in self.found.models]
+
+    def membership(self) -> pd.DataFrame:
+        scope = self.plan.scope
+        return pd.DataFrame(map(scope.mask, self.found.models), columns=list(map(scope.label, range(len(scope.terms)))))
+
+    def __repr__(self) -> str:
+        best = f"{self.plan.criterion.name} {format_number(self.value, 6)}"
+        if self.proven:
+            return f"The exact optimum, at {best}."
+        return (
+            f"UNPROVEN: the search stopped at time_limit={self.plan.time_limit:g}. The best so far has {best}, "
+            f"and an unseen model could reach {format_number(self.bound, 6)}."
+        )
+
+
+class _Models(Report):
+    def __init__(self, search: ExactSearch) -> None:
+        self.search = search
+
+    @property
+    def proven(self) -> bool:
+        """False if `time_limit` cut the search short."""
+        return self.search.proven
+
+    @property
+    def membership(self) -> pd.DataFrame:
+        """Which terms the model in each row of `table` has."""
+        return self.search.membership()
+
+    def model(self, row: int) -> Model:
+        """The fitted model in a row of `table`."""
+        return self.search.model(row)
+
+    def __len__(self) -> int:
+        return len(self.search.found.models)
+
+    def __iter__(self) -> Iterator[Model]:
+        return map(self.model, range(len(self)))
+
+    __getitem__ = model
+
+
+class BestSubsets(_Models):
+    """The outcome of `best_subsets`. It prints as the table of stars of R's leaps."""
+
+    @cached_property
+    def table(self) -> Table:
+        """One row for each model, by size, with its terms, its `rss` (or `deviance`) and each criterion."""
+        search, fits = self.search, self.search.found.fits
+        space, criterion = search.space, search.plan.criterion
+        columns = {
+            "size": fits.rank,
+            "terms": search.terms(),
+            "rss" if space.method.is_linear else "deviance": fits.deviance,
+        }
+        if space.method.is_linear:
+            columns["r2"] = np.maximum(1 - fits.deviance / space.total, 0)
+        for name, rule in NAMED.items():
+            if rule.needs_only_rss and (space.method.is_linear or not rule.linear_only):
+                is_undefined = name == "cp" and np.isnan(space.upper_variance)
+                columns[name] = np.full(len(self), np.nan) if is_undefined else shown(rule, rule.values(fits, space))
+        if not criterion.needs_only_rss:
+            columns[criterion.name.lower()] = search.found.values
+        if not self.proven:
+            losses = fits.deviance if fits.loss is None else fits.loss
+            columns["bound"] = np.minimum(search.found.bounds[fits.rank], losses)
+        return Table.build(columns, range(len(self)), layout="plain", footer="" if self.proven else str(search))
+
+    def plot(self, ax: Any = None, *, criterion: str = "bic") -> Any:
+        """Draw a column of `table` against size."""
+        from stepsel.report.plots.subsets import plot_by_size
+
+        return plot_by_size(self.table, criterion, ax)
+
+    def plot_inclusion(self, ax: Any = None, *, criterion: str = "bic") -> Any:
+        """Draw which terms each model has, the best model on top."""
+        from stepsel.report.plots.subsets import plot_inclusion
+
+        return plot_inclusion(self.table, self.membership, criterion, ax)
+
+    def _parts(self) -> Iterator[str | Table]:
+        sizes = pd.Series(self.search.found.fits.rank)
+        labels = [f"{size:<2} ( {place + 1} )" for size, place in zip(sizes, sizes.groupby(sizes).cumcount())]
+        stars = {term: np.where(has, '"*"', '" "') for term, has in self.membership.items()}
+        heading = f"{self.search.plan.nbest} subsets of each size up to {sizes.max()}, the intercept counted"
+        yield Table.build(stars, labels, heading=heading + "\nSelection Algorithm: exhaustive", layout="plain")
+        if not self.proven:
+            yield str(self.search)
+
+
+class NearBest(_Models):
+    """The outcome of `near_best`. Weights are shares among the models listed."""
+
+    @cached_property
+    def table(self) -> Table:
+        """One row for each model, the best first, with its distance from the best and its Akaike weight."""
+        found, plan = self.search.found, self.search.plan
+        columns = {"size": found.fits.rank, "terms": self.search.terms(), plan.criterion.name.lower(): found.values}
+        columns |= {"delta": found.values - found.values[0], "weight": akaike_weights(found.values)}
+        heading = f"{len(self)} models within {plan.margin:g} of the best {plan.criterion.name}\n"
+        return Table.build(columns, range(len(self)), heading=heading, layout="plain")
+
+    @property
+    def term_weights(self) -> pd.Series:
+        """For each term, the summed weight of the models that have it."""
+        return (self.table["weight"] @ self.membership.astype(float)).sort_values(ascending=False, kind="stable")
+
+    def _parts(self) -> Iterator[str | Table]:
+        yield self.table
+        weights = self.term_weights
+        yield Table.build(
+            {"weight": weights.to_numpy()}, weights.index, heading="\nSummed weight by term", layout="plain"
+        )
+        if not self.proven:
+            yield str(self.search)
+
+
+@dataclass(frozen=True, repr=False)
+class Gap(Report):
+    """How far a stepwise answer is from the optimum, `best`.
+
+    `gap` is in the criterion's units and never negative. `missing` are the optimum's terms that the stepwise model
+    lacks, and `extra` the reverse.
+    """
+
+    criterion: str
+    value: float
+    gap: float
+    best: Model
+    missing: list[str]
+    extra: list[str]
+
+    @classmethod
+    def measure(cls, search: ExactSearch, selected: list[int], value: float, criterion: Criterion) -> "Gap":
+        scope, best = search.plan.scope, search.found.models[0]
+        gap = max(value - float(search.found.values[0]), 0.0) if set(best) != set(selected) else 0.0
+        missing, extra = (
+            [scope.label(n) for n in one if n not in other] for one, other in ((best, selected), (selected, best))
+        )
+        return cls(criterion.name, float(shown(criterion, np.array(value))), gap, search.best(), missing, extra)
+
+    def _parts(self) -> Iterator[str]:
+        search = self.best.search
+        if not (self.missing or self.extra):
+            yield f"The search found the best model{'' if search.proven else ' so far'}: {self.best.formula}"
+        else:
+            yield (
+                f"The search ended at {self.criterion} {format_number(self.value, 6)}, "
+                f"which is {format_number(self.gap, 4)} from the best model:\n{self.best.formula}"
+            )
+            yield f"Missing: {listing(self.missing, 50) or 'nothing'}\nExtra: {listing(self.extra, 50) or 'nothing'}"
+        yield str(search)

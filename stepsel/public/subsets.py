@@ -1,0 +1,116 @@
+"""Exact searches: the best models of every size, the optimum, and those that come close to it."""
+
+from typing import Any
+
+from stepsel.arguments import job_count, number, whole_number
+from stepsel.errors import ScopeError, StepselError, warn
+from stepsel.fitting.specification import Specification
+from stepsel.formula.scope import Scope, ScopeLike
+from stepsel.public.fit import spec_of
+from stepsel.public.models import Model
+from stepsel.public.searching import free_columns, open_space, read_criterion, warn_of_lost_rows, warn_of_notes
+from stepsel.public.subset_results import BestSubsets, ExactSearch, NearBest
+from stepsel.scoring.criteria import Aic, Aicc, Bic, Cp, Criterion
+from stepsel.scoring.significance import PartialF
+from stepsel.search.exact.search import ExactPlan
+
+
+def best_subsets(
+    model: Any,
+    scope: ScopeLike = None,
+    *,
+    nbest: int = 1,
+    max_size: int | None = None,
+    criterion: Any = "aic",
+    time_limit: float | None = None,
+    n_jobs: int = -1,
+    progress: bool = True,
+    data: Any = None,
+) -> BestSubsets:
+    """Find the `nbest` best models of every size, exactly. Factors stay whole, and interactions obey marginality.
+
+    The scope's upper bound defaults to the model's terms, and its lower bound is forced in. Sizes count coefficients,
+    the intercept included. Models of one size rank by deviance, unless `criterion` is `"press"`, a `CrossValidation`, a
+    `Holdout` or a function. After `time_limit` seconds the best so far are returned, marked as unproven.
+    """
+    spec = spec_of(model, data)
+    rule, count = read_criterion(criterion, spec.method), whole_number("nbest", nbest, least=1)
+    return BestSubsets(_search(spec, scope, rule, count, None, max_size, time_limit, n_jobs, progress))
+
+
+def best_model(
+    model: Any,
+    scope: ScopeLike = None,
+    *,
+    criterion: Any = "aic",
+    k: float | None = None,
+    scale: float = 0,
+    max_size: int | None = None,
+    time_limit: float | None = None,
+    n_jobs: int = -1,
+    progress: bool = True,
+    data: Any = None,
+) -> Model:
+    """Return the model of the scope with the best criterion. Arguments are as in `step` and `best_subsets`."""
+    spec = spec_of(model, data)
+    rule = read_criterion(criterion, spec.method, k=k, scale=scale)
+    return _search(spec, scope, rule, 1, 0.0, max_size, time_limit, n_jobs, progress).best()
+
+
+def near_best(
+    model: Any,
+    scope: ScopeLike = None,
+    *,
+    margin: float = 2,
+    criterion: Any = "aic",
+    k: float | None = None,
+    max_size: int | None = None,
+    time_limit: float | None = None,
+    n_jobs: int = -1,
+    progress: bool = True,
+    data: Any = None,
+) -> NearBest:
+    """Find every model within `margin` of the best, with Akaike weights and each term's summed weight.
+
+    `criterion` is `"aic"`, `"bic"`, `"aicc"` or `"cp"`. Other arguments are as in `best_model`.
+    """
+    spec = spec_of(model, data)
+    rule = read_criterion(criterion, spec.method, k=k)
+    if not isinstance(rule, Aic | Bic | Aicc | Cp):
+        raise StepselError(f"A margin and Akaike weights need 'aic', 'bic', 'aicc' or 'cp', not {rule.name}.")
+    return NearBest(_search(spec, scope, rule, 1, number("margin", margin), max_size, time_limit, n_jobs, progress))
+
+
+def _search(
+    spec: Specification,
+    scope: ScopeLike,
+    criterion: Criterion,
+    nbest: int,
+    margin: float | None,
+    max_size: int | None,
+    time_limit: float | None,
+    n_jobs: int,
+    progress: bool,
+) -> ExactSearch:
+    if isinstance(criterion, PartialF):
+        raise StepselError("PartialF tests moves and gives a model no score, so it has no optimum. Use step().")
+    resolved = Scope.resolve(spec.formula, scope, free_columns(spec, scope))
+    if not resolved.terms:
+        raise ScopeError("The scope has no terms to choose among. For every column, use scope='all'.")
+    plan = ExactPlan(
+        resolved,
+        criterion,
+        nbest,
+        margin,
+        None if max_size is None else whole_number("max_size", max_size, least=1),
+        None if time_limit is None else number("time_limit", time_limit),
+        job_count(n_jobs),
+        progress,
+    )
+    start, space = open_space(spec, resolved)
+    search = ExactSearch(start, space, plan)
+    warn_of_lost_rows(space)
+    warn_of_notes(space.notes)
+    if not search.proven:
+        warn(str(search))
+    return search

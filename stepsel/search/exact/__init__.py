@@ -1,0 +1,1 @@
+"""Exact search over all the models of a scope."""

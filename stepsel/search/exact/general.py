@@ -1,0 +1,37 @@
+"""Judges nodes with an ordinary scorer: for GLMs, users' criteria, and scopes whose coding varies."""
+
+import numpy as np
+
+from stepsel.scoring.criteria import Criterion
+from stepsel.scoring.engines import make_scorer
+from stepsel.scoring.scorer import Fits, Space
+from stepsel.search.exact.shortlist import Shortlist
+from stepsel.search.exact.tree import Node, Verdict
+
+
+class GeneralJudge:
+    def __init__(self, space: Space, criterion: Criterion, shortlist: Shortlist) -> None:
+        self._space, self._criterion, self._shortlist = space, criterion, shortlist
+        # Only a deviance cannot fall when a term leaves, and only while the other terms keep their columns.
+        self._has_bounds = criterion.needs_only_rss and space.has_fixed_coding(())
+        self._scored: dict[bytes, Fits] = {}
+
+    def __call__(self, node: Node) -> Verdict:
+        free = np.flatnonzero(node.free)
+        # Fixing a term leaves the largest model as it was, and that node comes next.
+        key = node.present.tobytes()
+        if key not in self._scored:
+            model = np.flatnonzero(node.present).tolist()
+            moves = node.free & self._space.scope.movable(node.present[None])[0] & self._has_bounds
+            self._scored = {key: make_scorer(self._space, model, self._criterion).try_moves(moves)}
+        fits = self._scored[key]
+        losses = fits.deviance if fits.loss is None else fits.loss
+        size, loss = int(fits.rank[-1]), float(losses[-1])
+        self._shortlist.add(size, loss, tuple(np.flatnonzero(node.present).tolist()))
+        if not len(free):
+            return Verdict(size, loss, None)
+        if not self._has_bounds:
+            return Verdict(self._shortlist.largest, -np.inf, int(free[0]))
+        term = int(free[losses[free].argmax()])
+        slack = 1e-7 * (abs(loss) + 0.1) * (not self._space.method.is_linear)  # iterative fits are not exact
+        return Verdict(size, loss - slack, term, (losses[term] if np.isfinite(losses[term]) else loss) - slack)

@@ -1,0 +1,55 @@
+"""Runs a search's pieces: on several threads, against the clock, with a progress bar, and open to Ctrl-C."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, Self
+
+from stepsel.arrays import Floats
+from stepsel.progress import PATIENCE, progress_bar
+from stepsel.search.exact.shortlist import NODES, STOP
+
+
+class Runner:
+    def __init__(self, signals: Floats, *, time_limit: float | None, n_jobs: int, progress: bool) -> None:
+        self._signals, self._time_limit, self._progress = signals, time_limit, progress
+        self.threads = n_jobs if n_jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + n_jobs)
+        self._started = time.monotonic()
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def discount(self, seconds: float) -> None:
+        """Compiling is not searching."""
+        self._started += seconds
+
+    @property
+    def is_stopped(self) -> bool:
+        """Also moves the clock and the bar on."""
+        elapsed = time.monotonic() - self._started
+        if self._time_limit is not None and elapsed > self._time_limit:
+            self._signals[STOP] = 1
+        if self._progress and elapsed > PATIENCE:
+            if self._bar is None:
+                self._bar = progress_bar(None, "Searching", "models", delay=0)
+            self._bar.update(int(self._signals[NODES]) - self._bar.n)
+        return bool(self._signals[STOP])
+
+    def run(self, jobs: Sequence[Callable[[], None]]) -> None:
+        """Kernels run off the main thread, which stays free to hear Ctrl-C."""
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            try:
+                futures = [pool.submit(job) for job in jobs]
+                while wait(futures, timeout=0.02).not_done:
+                    _ = self.is_stopped
+            except BaseException:
+                self._signals[STOP] = 1
+                raise
+        for future in futures:
+            future.result()

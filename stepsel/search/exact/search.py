@@ -1,0 +1,182 @@
+"""Exact search: what to look for, by which route, and the winners' numbers recomputed."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stepsel.arrays import Floats, Ints
+from stepsel.errors import FitError, ScopeError
+from stepsel.formula.scope import Scope
+from stepsel.linalg.solution import Solution
+from stepsel.scoring.criteria import AdjustedR2, Aic, Cp, Criterion
+from stepsel.scoring.engines import make_scorer
+from stepsel.scoring.scorer import Fits, Space
+from stepsel.search.choice import TIE
+from stepsel.search.exact.general import GeneralJudge
+from stepsel.search.exact.linear import LinearJudge
+from stepsel.search.exact.runner import Runner
+from stepsel.search.exact.shortlist import NODES, STOP, Goal, Shortlist
+from stepsel.search.exact.tree import count_models, search_tree
+
+MAX_TERMS_ENUMERATED = 22
+MAX_TERMS_GLM = 20
+MAX_TERMS_REFITTED = 15
+MAX_NEAR = 10_000
+
+
+@dataclass(frozen=True)
+class ExactPlan:
+    """Find `nbest` models of every size or, with a `margin`, all that come that close to the best criterion."""
+
+    scope: Scope
+    criterion: Criterion
+    nbest: int = 1
+    margin: float | None = None
+    max_size: int | None = None
+    time_limit: float | None = None
+    n_jobs: int = -1
+    progress: bool = True
+
+
+class Found(NamedTuple):
+    """The models, sorted by size and loss or, with a margin, by `values`.
+
+    If the search was cut short, `bounds` has, by size, the loss that an unseen model may reach, and `bound` the
+    criterion.
+    """
+
+    models: list[tuple[int, ...]]
+    fits: Fits
+    values: Floats
+    proven: bool
+    bounds: Floats
+    bound: float
+    nodes: int
+
+
+def search_exactly(plan: ExactPlan, space: Space) -> Found:
+    per_size = plan.nbest if not plan.margin else 64
+    while True:
+        found = _search(plan, space, per_size)
+        if not (plan.margin and found.proven and np.bincount(found.fits.rank).max() == per_size):
+            return found
+        if per_size >= MAX_NEAR:
+            raise ScopeError(f"More than {MAX_NEAR:,} models of one size are within the margin. Give a smaller margin.")
+        per_size = min(16 * per_size, MAX_NEAR)
+
+
+def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
+    criterion, is_fixed = plan.criterion, space.has_fixed_coding(())
+    encoding, factors = space.source.encoding, tuple(space.source.encoding.factors)
+    widest = space.layout.widths if is_fixed else encoding.widths([(term, factors) for term in space.scope.terms])
+    sizes = min(int(np.sum(widest)) + space.intercept, space.nobs) + 1
+    largest = min(sizes - 1, space.nobs - space.method.estimates_dispersion, plan.max_size or sizes)
+    has_kernel = space.method.is_linear and is_fixed and criterion.has_fast_scorer
+    _check_size(plan, space, largest, has_kernel)
+    unit = space.problem.unit if has_kernel else 1.0
+    shortlist = Shortlist(_goal(plan, space, per_size, sizes, unit), sizes=sizes, largest=largest)
+    with Runner(shortlist.signals, time_limit=plan.time_limit, n_jobs=plan.n_jobs, progress=plan.progress) as runner:
+        if not has_kernel:
+            search_tree(space, shortlist, runner, GeneralJudge(space, criterion, shortlist))
+        elif criterion.needs_only_rss:
+            search_tree(space, shortlist, runner, LinearJudge(space, shortlist, runner))
+        else:
+            smallest = tuple(np.flatnonzero(space.scope.required()).tolist())
+            _, rank, _, loss, _ = _refit(space, criterion, [smallest])
+            shortlist.add(int(rank[0]), loss[0] / unit, smallest)  # type: ignore[index]
+            LinearJudge(space, shortlist, runner).enumerate_by(criterion)
+    models = [
+        model
+        for size, shelved in enumerate(shortlist.models)
+        for model, loss in sorted(shelved.items())
+        if loss <= shortlist.limits[size]
+    ]
+    if not models:
+        raise FitError(
+            f"No model could be scored by {criterion.name} within the limits: the forced terms may exceed max_size or "
+            "the rows, a row may have leverage 1, or time_limit may be too short."
+        )
+    return _ranked(plan, space, models, shortlist, unit)
+
+
+def _ranked(plan: ExactPlan, space: Space, models: list[tuple[int, ...]], shortlist: Shortlist, unit: float) -> Found:
+    criterion = plan.criterion
+    fits = _refit(space, criterion, models)
+    values = criterion.values(fits, space)
+    if plan.margin is None:
+        order = np.lexsort((fits.deviance if fits.loss is None else fits.loss, fits.rank))
+    else:
+        order = np.argsort(values, kind="stable")
+        slack = TIE * (abs(values.min()) + criterion.tie_floor)
+        order = order[values[order] <= values.min() + plan.margin + slack]
+        if plan.margin == 0:
+            order = np.sort(order)[:1]  # of models that tie, the smallest
+    is_open = (shortlist.bounds < shortlist.limits) & bool(shortlist.signals[STOP])
+    bounds = np.where(is_open, np.maximum(shortlist.bounds * unit, space.perfect), np.inf)
+    bound = min(float(values.min()), _criterion_bound(plan, space, fits, np.flatnonzero(is_open), bounds[is_open]))
+    return Found([models[place] for place in order], fits.pick(order), values[order], not is_open.any(), bounds, bound, int(shortlist.signals[NODES]))
+
+
+def _criterion_bound(plan: ExactPlan, space: Space, fits: Fits, sizes: Ints, losses: Floats) -> float:
+    if not len(sizes):
+        return math.inf
+    if not plan.criterion.needs_only_rss:
+        return float(losses.min())
+    if fits.misfit is not None and space.method.estimates_dispersion:
+        return -math.inf
+    misfit = None if fits.misfit is None else losses + (fits.misfit[0] - fits.deviance[0])
+    return float(plan.criterion.values(Fits(losses, sizes, misfit), space).min())
+
+
+def _refit(space: Space, criterion: Criterion, models: list[tuple[int, ...]]) -> Fits:
+    """Score each model afresh; a linear one by QR."""
+    if space.method.is_linear and criterion.needs_only_rss and space.has_fixed_coding(()):
+        solutions = [Solution(space.problem, space.layout.columns(model)) for model in models]
+        rss = np.maximum([solution.rss for solution in solutions], space.perfect)
+        return Fits(rss, np.array([solution.rank for solution in solutions]))
+    scored = [make_scorer(space, model, criterion).try_moves(space.scope.mask([])).pick(-1) for model in models]
+    return Fits(*[None if column[0] is None else np.array(column) for column in zip(*scored)])  # type: ignore[arg-type]
+
+
+def _goal(plan: ExactPlan, space: Space, per_size: int, sizes: int, unit: float) -> Goal:
+    """Express the criterion as a score that is linear in the loss, so that it can prune."""
+    criterion, method = plan.criterion, space.method
+    if plan.margin is None or (method.estimates_dispersion and not method.is_linear and criterion.needs_only_rss):
+        return Goal(per_size)
+    ones, zeros, ranks = np.ones(sizes), np.zeros(sizes), np.arange(sizes)
+    margin = plan.margin + 1e-7 * (not method.is_linear)
+    if not criterion.needs_only_rss:
+        return Goal(per_size, ones, zeros, 1.0, margin / unit + 1e-12 * (not method.is_linear))
+    if not method.is_linear:
+        return Goal(per_size, ones, np.minimum(criterion.values(Fits(zeros, ranks, zeros), space), 1e300), 1.0, margin)
+    at_one, stretch = criterion.values(Fits(ones * unit, ranks), space), 1 + TIE
+    if isinstance(criterion, AdjustedR2):
+        return Goal(per_size, np.minimum(at_one, 1e300), zeros, stretch, margin)
+    if isinstance(criterion, Cp) or (isinstance(criterion, Aic) and criterion.scale):
+        at_zero = criterion.values(Fits(zeros, ranks), space)
+        return Goal(per_size, at_one - at_zero, at_zero + space.nobs, stretch, margin)
+    slopes = np.exp(np.minimum((at_one - at_one[0]) / space.nobs, 600))
+    return Goal(per_size, slopes, zeros, stretch * math.exp(min(margin / space.nobs, 50)), 0.0)
+
+
+def _check_size(plan: ExactPlan, space: Space, largest: int, has_kernel: bool) -> None:
+    criterion, required = plan.criterion, space.scope.required()
+    if has_kernel and criterion.needs_only_rss:
+        return
+    if has_kernel:
+        most, reason = MAX_TERMS_ENUMERATED, f"by {criterion.name}"
+    elif criterion.needs_only_rss and space.has_fixed_coding(()):
+        most, reason = MAX_TERMS_GLM, f"for {space.method.name}"
+    else:
+        most, reason = MAX_TERMS_REFITTED, "that must refit every model"
+    widths = space.layout.widths
+    count = (
+        count_models(widths[~required], largest - space.intercept) if has_kernel else 2.0 ** min((~required).sum(), 999)
+    )
+    if count > 2**most:
+        raise ScopeError(
+            f"An exact search {reason} takes at most {most} free terms, and this scope has {(~required).sum()}. "
+            f"Force or leave out some terms{', give max_size' * has_kernel}, or use step()."
+        )

@@ -1,0 +1,86 @@
+"""The top of the search tree, in Python. It works with any scorer, and hands to the kernels whatever suits them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from stepsel.arrays import Floats, Mask
+from stepsel.linalg.solution import Solution
+from stepsel.scoring.scorer import Space
+from stepsel.search.exact.runner import Runner
+from stepsel.search.exact.shortlist import NODES, Shortlist
+
+
+class Node(NamedTuple):
+    """The models that hold every `fixed` term and no term outside `present`. None has a loss below `bound`."""
+
+    fixed: Mask
+    present: Mask
+    bound: float
+
+    @property
+    def free(self) -> Mask:
+        return self.present & ~self.fixed
+
+
+class Verdict(NamedTuple):
+    """What is known of a node's largest model, and the term to branch on (None if the node is finished)."""
+
+    size: int
+    bound: float
+    term: int | None
+    bound_without: float = -np.inf
+
+
+def containment(space: Space) -> Mask:
+    """`contains[outer, inner]`; empty if the scope has no interactions."""
+    count = len(space.scope.terms) * space.scope.has_interactions
+    contains = np.zeros((count, count), bool)
+    inner, outer = space.scope.margins
+    contains[outer, inner] = True
+    return contains
+
+
+def search_tree(space: Space, shortlist: Shortlist, runner: Runner, judge: Callable[[Node], Verdict]) -> None:
+    """Split each node into the models with a term and those without it."""
+    scope = space.scope
+    inner, outer = scope.margins
+    stack = [Node(scope.required(), np.ones(len(scope.terms), bool), -np.inf)]
+    is_first = True
+    while stack:
+        node = stack.pop()
+        smallest = _least_size(space, node.fixed)
+        if not shortlist.could_improve(node.bound, smallest, shortlist.largest):
+            continue
+        if not is_first and runner.is_stopped:
+            shortlist.leave_open(node.bound, smallest, shortlist.largest)
+            continue
+        is_first = False
+        verdict = judge(node)
+        shortlist.signals[NODES] += 1
+        if verdict.term is None or not shortlist.could_improve(verdict.bound, smallest, verdict.size):
+            continue
+        fixed, present = node.fixed.copy(), node.present.copy()
+        fixed[[verdict.term, *inner[outer == verdict.term]]] = True
+        present[[verdict.term, *outer[inner == verdict.term]]] = False
+        stack += [
+            Node(node.fixed, present, max(verdict.bound, verdict.bound_without)),
+            Node(fixed, node.present, verdict.bound),
+        ]
+
+
+def _least_size(space: Space, fixed: Mask) -> int:
+    if not fixed.any() or not space.has_fixed_coding(()):
+        return int(space.intercept)
+    return Solution(space.problem, space.layout.columns(np.flatnonzero(fixed).tolist())).rank
+
+
+def count_models(widths: Floats, room: int) -> float:
+    """Count the sets of terms that have at most `room` columns; with marginality, fewer are models."""
+    counts = np.zeros(max(min(room, int(widths.sum())), 0) + 1)
+    counts[0] = 1
+    with np.errstate(over="ignore"):
+        for width in widths[widths < len(counts)].tolist():
+            counts[width:] = counts[width:] + counts[: len(counts) - width]
+    return float(counts.sum())
