@@ -1,5 +1,6 @@
 """Least squares on some of a problem's columns, by QR. Later columns are aliased first, as in R."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +39,21 @@ def invert_triangle(upper: Floats) -> Floats:
     inverse[:half, :half], inverse[half:, half:] = first, second
     inverse[:half, half:] = -(first @ upper[:half, half:]) @ second
     return inverse
+
+
+def residual_squares(problem: Problem, models: Sequence[Ints]) -> tuple[Floats, Ints]:
+    """The residual sum of squares, in standard form, and the rank of each set of columns, by QR."""
+    vectors, floors = problem.vectors, problem.floors
+    rss, ranks = np.empty(len(models)), np.empty(len(models), int)
+    for place, columns in enumerate(models):
+        # The raw form is the same factorisation without numpy's tidying, which costs more than the arithmetic.
+        pivots = np.abs(np.linalg.qr(vectors[np.append(columns, -1)].T, mode="raw")[0].diagonal())
+        if len(pivots) > len(columns) and (pivots[:-1] > floors[columns]).all():
+            rss[place], ranks[place] = pivots[-1] ** 2, len(columns) + problem.intercept
+        else:
+            solution = Solution(problem, columns)
+            rss[place], ranks[place] = solution.relative_rss, solution.rank
+    return rss, ranks
 
 
 class Solution:

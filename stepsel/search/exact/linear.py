@@ -74,7 +74,7 @@ class LinearJudge:
     def enumerate(
         self, node: Node, vectors: Floats, fitted_on: int, floors: Floats, leverages: Floats | None = None
     ) -> None:
-        from stepsel.search.exact.kernels import enumerate_models
+        from stepsel.search.exact.enumeration import enumerate_models
 
         space, shortlist = self._space, self._shortlist
         forced, terms = int(node.fixed.sum()), np.append(np.flatnonzero(node.fixed), np.flatnonzero(node.free))
@@ -90,7 +90,8 @@ class LinearJudge:
             stack[0] = vectors[pick]
             hats = np.empty((depth, 0)) if leverages is None else np.tile(leverages, (depth, 1))
             start = (stack, fitted_on, np.ascontiguousarray(floors[pick]), hats, int(space.intercept))
-            return *start, widths, forced, contains, is_margin, self._problem.perfect
+            work = (np.zeros(depth, int), np.zeros(depth, int), np.zeros(len(terms), bool))
+            return *start, np.append(0, np.cumsum(widths)), forced, contains, is_margin, self._problem.perfect, *work
 
         is_brief = 2 ** min(len(terms) - forced, 60) * vectors[0].size < 256 * _BRIEF
         self._run(enumerate_models, arguments, terms, [], is_brief, min(shortlist.largest + 1, len(shortlist.limits)))
@@ -142,7 +143,7 @@ class LinearJudge:
     def _bound(
         self, fixed: list[int], free: Ints, owners: Ints, inverse: Floats, slopes: Floats, rss: float, size: int
     ) -> None:
-        from stepsel.search.exact.kernels import branch_and_bound
+        from stepsel.search.exact.bounding import Root, Stack, branch_and_bound
 
         widths = np.bincount(owners, minlength=free[-1] + 1)[free]
         # A term without live columns matters only as the margin of another.
@@ -150,10 +151,13 @@ class LinearJudge:
         terms, widths = free[is_used], widths[is_used]
         if not len(terms):
             return
+        contains = self._among(terms)
         spread = np.sqrt(np.diagonal(inverse))
-        largest = np.linalg.eigvalsh(inverse / spread / spread[:, None])[-1]
-        problem = (inverse, slopes, rss, size, widths, self._among(terms), 1 / (largest * spread**2))
-        self._run(branch_and_bound, lambda: problem, terms, fixed, 2 ** min(len(terms), 60) < 2**12 * _BRIEF, None)
+        diagonal = np.linalg.eigvalsh(inverse / spread / spread[:, None])[-1] * spread**2
+        root = Root(
+            inverse, 1 / diagonal, slopes, rss, size, np.append(0, np.cumsum(widths)), contains, bool(contains.any())
+        )
+        self._run(branch_and_bound, lambda: (root, Stack.start(root)), terms, fixed, len(terms) <= 24, None)
 
     def _among(self, terms: Ints) -> Mask:
         return self._contains[np.ix_(terms, terms)] if self._contains.size else np.zeros((len(terms),) * 2, bool)

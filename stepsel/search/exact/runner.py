@@ -1,6 +1,7 @@
 """Runs a search's pieces: on several threads, against the clock, with a progress bar, and open to Ctrl-C."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -43,13 +44,22 @@ class Runner:
 
     def run(self, jobs: Sequence[Callable[[], None]]) -> None:
         """Kernels run off the main thread, which stays free to hear Ctrl-C."""
+        # A thread that set to work at once would hold up the start of the others.
+        all_started = threading.Event()
+
+        def when_all_started(job: Callable[[], None]) -> None:
+            all_started.wait()
+            job()
+
         with ThreadPoolExecutor(len(jobs)) as pool:
             try:
-                futures = [pool.submit(job) for job in jobs]
+                futures = [pool.submit(when_all_started, job) for job in jobs]
+                all_started.set()
                 while wait(futures, timeout=0.02).not_done:
                     _ = self.is_stopped
             except BaseException:
                 self._signals[STOP] = 1
+                all_started.set()
                 raise
         for future in futures:
             future.result()

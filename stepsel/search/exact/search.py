@@ -1,6 +1,7 @@
 """Exact search: what to look for, by which route, and the winners' numbers recomputed."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from stepsel.arrays import Floats, Ints
 from stepsel.errors import FitError, ScopeError
 from stepsel.formula.scope import Scope
-from stepsel.linalg.solution import Solution
+from stepsel.linalg.solution import residual_squares
 from stepsel.scoring.criteria import AdjustedR2, Aic, Cp, Criterion
 from stepsel.scoring.engines import make_scorer
 from stepsel.scoring.scorer import Fits, Space
@@ -19,6 +20,7 @@ from stepsel.search.exact.linear import LinearJudge
 from stepsel.search.exact.runner import Runner
 from stepsel.search.exact.shortlist import NODES, STOP, Goal, Shortlist
 from stepsel.search.exact.tree import count_models, search_tree
+from stepsel.threads import one_blas_thread
 
 MAX_TERMS_ENUMERATED = 22
 MAX_TERMS_GLM = 20
@@ -58,8 +60,10 @@ class Found(NamedTuple):
 
 def search_exactly(plan: ExactPlan, space: Space) -> Found:
     per_size = plan.nbest if not plan.margin else 64
+    is_small = space.nobs * len(space.scope.terms) ** 2 < 1e8
     while True:
-        found = _search(plan, space, per_size)
+        with one_blas_thread() if is_small else nullcontext():
+            found = _search(plan, space, per_size)
         if not (plan.margin and found.proven and np.bincount(found.fits.rank).max() == per_size):
             return found
         if per_size >= MAX_NEAR:
@@ -116,7 +120,15 @@ def _ranked(plan: ExactPlan, space: Space, models: list[tuple[int, ...]], shortl
     is_open = (shortlist.bounds < shortlist.limits) & bool(shortlist.signals[STOP])
     bounds = np.where(is_open, np.maximum(shortlist.bounds * unit, space.perfect), np.inf)
     bound = min(float(values.min()), _criterion_bound(plan, space, fits, np.flatnonzero(is_open), bounds[is_open]))
-    return Found([models[place] for place in order], fits.pick(order), values[order], not is_open.any(), bounds, bound, int(shortlist.signals[NODES]))
+    return Found(
+        [models[place] for place in order],
+        fits.pick(order),
+        values[order],
+        not is_open.any(),
+        bounds,
+        bound,
+        int(shortlist.signals[NODES]),
+    )
 
 
 def _criterion_bound(plan: ExactPlan, space: Space, fits: Fits, sizes: Ints, losses: Floats) -> float:
@@ -133,9 +145,8 @@ def _criterion_bound(plan: ExactPlan, space: Space, fits: Fits, sizes: Ints, los
 def _refit(space: Space, criterion: Criterion, models: list[tuple[int, ...]]) -> Fits:
     """Score each model afresh; a linear one by QR."""
     if space.method.is_linear and criterion.needs_only_rss and space.has_fixed_coding(()):
-        solutions = [Solution(space.problem, space.layout.columns(model)) for model in models]
-        rss = np.maximum([solution.rss for solution in solutions], space.perfect)
-        return Fits(rss, np.array([solution.rank for solution in solutions]))
+        rss, ranks = residual_squares(space.problem, [space.layout.columns(model) for model in models])
+        return Fits(np.maximum(rss * space.problem.unit, space.perfect), ranks)
     scored = [make_scorer(space, model, criterion).try_moves(space.scope.mask([])).pick(-1) for model in models]
     return Fits(*[None if column[0] is None else np.array(column) for column in zip(*scored)])  # type: ignore[arg-type]
 
