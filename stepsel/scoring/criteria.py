@@ -118,6 +118,10 @@ class HeldOut(Criterion):
     needs_only_rss, tie_floor = False, 0.0
     folds: Folds
 
+    def __repr__(self) -> str:
+        given = f"{self.folds.given}, seed={self.folds.seed}" if self.folds.is_random else "..."
+        return f"{type(self).__name__}({given})"
+
 
 class CrossValidation(HeldOut):
     """Select by k-fold cross-validation: the summed held-out squared error, or deviance for a GLM.

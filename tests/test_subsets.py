@@ -1,0 +1,184 @@
+import _thread
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from designs import HIGHWAY, SEEDS, formula, hierarchical_subsets, simple, tangled, term_sets, with_outcomes
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import stepsel
+from stepsel import (
+    CrossValidation,
+    Holdout,
+    ScopeError,
+    StepselWarning,
+    best_model,
+    best_subsets,
+    datasets,
+    extract_aic,
+    glm,
+    lm,
+    near_best,
+    step,
+)
+
+
+def every_model(full, terms, forced=()):
+    return [full.update(formula(chosen, ".")) for chosen in hierarchical_subsets(terms, forced)]
+
+
+def least_by_size(models):
+    sizes = sorted({model.rank for model in models})
+    return {size: min(model.deviance for model in models if model.rank == size) for size in sizes}
+
+
+def score(model, criterion):
+    return step(model, criterion=criterion, steps=0, trace=False).criterion_values[0]
+
+
+@settings(max_examples=40)
+@given(SEEDS, st.integers(0, 2))
+def test_equals_brute_force_with_factors_interactions_forced_terms_and_collinearity(seed, forced):
+    data, terms = tangled(seed)
+    full = lm(formula(terms), data, weights="w" if seed % 2 else None)
+    models, scope = every_model(full, terms, terms[:forced]), {"lower": terms[:forced]}
+    table = best_subsets(full, scope).table
+    assert dict(zip(table["size"], table["rss"])) == pytest.approx(least_by_size(models), rel=1e-8)
+    for k in (2, 5):
+        best = best_model(full, scope, k=k)
+        assert extract_aic(best, k=k)[1] == pytest.approx(min(extract_aic(model, k=k)[1] for model in models))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_nbest_lists_each_sizes_runners_up(n_jobs):
+    data = datasets.make_noise(60, 26, seed=4)
+    terms = list(data.columns[1:])
+    table = best_subsets(lm("y ~ .", data), nbest=4, n_jobs=n_jobs).table
+    nearly_all = sorted(lm(f"y ~ . - {a} - {b}", data).deviance for a in terms for b in terms if a < b)
+    pairs = sorted(lm(f"y ~ {a} + {b}", data).deviance for a in terms for b in terms if a < b)
+    assert table.loc[table["size"] == 25, "rss"].tolist() == pytest.approx(nearly_all[:4])
+    assert table.loc[table["size"] == 3, "rss"].tolist() == pytest.approx(pairs[:4])
+
+
+@pytest.mark.filterwarnings("ignore::stepsel.FitWarning", "ignore:The scope has no term")
+@pytest.mark.parametrize("criterion", ["bic", "aicc", "press", CrossValidation(4), Holdout(0.4)], ids=str)
+@settings(max_examples=4)
+@given(SEEDS)
+def test_the_optimum_of_each_criterion_equals_brute_force(criterion, seed):
+    data, terms = with_outcomes(simple(50, seed)), ["x1", "x2", "x3", "x4", "g", "x1:g"]
+    full = lm(formula(terms), data, weights="w")
+    expected = min(score(model, criterion) for model in every_model(full, terms))
+    assert best_model(full, criterion=criterion).search.value == pytest.approx(expected)
+
+
+def test_cp_and_adjusted_r2_optima_equal_brute_force():
+    terms = ["x1", "x2", "x3", "x4", "g", "x3:x4"]
+    full = lm(formula(terms), simple(30, 5))
+    models = every_model(full, terms)
+    by_cp = min(models, key=lambda model: model.deviance / full.sigma**2 + 2 * model.rank)
+    assert best_model(full, criterion="cp").terms == by_cp.terms
+    assert best_model(full, criterion="adjr2").terms == max(models, key=lambda model: model.rsquared_adj).terms
+
+
+@pytest.mark.parametrize(("response", "family"), [("won", "binomial"), ("count", "poisson"), ("amount", "gamma")])
+def test_glms_equal_brute_force(response, family):
+    terms = ["x1", "x2", "x3", "g", "x1:g", "x2:x3"]
+    full = glm(formula(terms, response), with_outcomes(simple(150)), family)
+    models, table = every_model(full, terms), best_subsets(full).table
+    assert dict(zip(table["size"], table["deviance"])) == pytest.approx(least_by_size(models))
+    assert best_model(full).terms == min(models, key=stepsel.aic).terms
+
+
+def test_a_scope_whose_coding_varies_equals_brute_force():
+    data = simple().assign(flag=lambda data: data.x4 > 0)
+    terms = ["g", "flag", "x1", "x3"]
+    models = [lm(formula(chosen) + " - 1", data) for chosen in hierarchical_subsets(terms)]
+    assert best_model(lm(formula(terms) + " - 1", data)).terms == min(models, key=lambda m: extract_aic(m)[1]).terms
+
+
+def test_a_wide_design_needs_max_size_and_then_equals_brute_force():
+    data = datasets.make_noise(15, 60, seed=1)
+    table = best_subsets("y ~ 1", "all", data=data, max_size=3).table
+    pairs = ((f"x{a}", f"x{b}") for a in range(1, 61) for b in range(a + 1, 61))
+    assert table["terms"].iloc[-1] == min(pairs, key=lambda pair: lm(formula(pair), data).deviance)
+    with pytest.raises(ScopeError, match="max_size"):
+        best_subsets("y ~ 1", "all", data=data)
+
+
+def test_raw_polynomials_equal_brute_force():
+    x = np.linspace(1, 3, 50)
+    data = {"x": x, "y": np.sin(3 * x) + np.random.default_rng(0).normal(0, 0.01, 50)}
+    terms = [f"I(x^{power})" for power in range(1, 9)]
+    full = lm(formula(terms), data)
+    table = best_subsets(full).table
+    assert dict(zip(table["size"], table["rss"])) == pytest.approx(least_by_size(every_model(full, terms)), rel=1e-6)
+
+
+def test_near_best_lists_exactly_the_models_within_the_margin():
+    terms = ["x1", "x2", "x3", "x4", "g", "x1:g", "x3:x4"]
+    full = lm(formula(terms), simple(40, 3))
+    models = sorted(every_model(full, terms), key=stepsel.aic)
+    close = [model for model in models if stepsel.aic(model) <= stepsel.aic(models[0]) + 4]
+    weights = np.exp([-stepsel.aic(model) / 2 for model in close])
+    near = near_best(full, margin=4)
+    assert [model.terms for model in near] == [model.terms for model in close]
+    assert near.term_weights["x3"] == pytest.approx(weights @ ["x3" in model.terms for model in close] / weights.sum())
+
+
+def test_near_best_keeps_hundreds_of_models_of_one_size():
+    assert len(near_best(lm("y ~ .", datasets.make_noise(50, 10, seed=0)), margin=1000)) == 2**10
+
+
+def test_highway_optima_and_the_gap_of_forward_selection(highway):
+    start, scope = lm("log(rate) ~ log(len)", highway), {"lower": "~ log(len)", "upper": HIGHWAY}
+    assert best_model(start, scope).terms == ["log(len)", "log(adt)", "slim", "log(sigs1)", "htype"]
+    assert best_model(start, scope, criterion="bic").terms == ["log(len)", "slim", "log(sigs1)", "htype"]
+    forward = step(start, scope, direction="forward", trace=False)
+    gap = forward.gap()
+    assert gap.gap == pytest.approx(103.30 - 97.53, abs=0.01)
+    assert term_sets(forward.terms) - term_sets(gap.extra) | term_sets(gap.missing) == term_sets(gap.best.terms)
+
+
+def test_it_prints_as_a_table_of_stars_and_each_row_is_a_model():
+    subsets = best_subsets(lm("y ~ x1 + x2 + g", simple()))
+    assert '2  ( 1 ) "*" " " " "' in str(subsets)
+    assert [model.deviance for model in subsets] == pytest.approx(subsets.table["rss"].tolist())
+
+
+def test_a_search_that_is_cut_short_says_so_and_brackets_the_optimum():
+    full = lm("y ~ .", datasets.make_noise(120, 90, seed=1))
+    with pytest.warns(StepselWarning, match="UNPROVEN"):
+        best = best_model(full, time_limit=0)
+    assert not best.search.proven and "UNPROVEN" in str(best)
+    assert best.search.bound < min(extract_aic(step(full, trace=False))[1], best.search.value)
+
+
+def test_ctrl_c_stops_a_search_that_would_not_end():
+    best_subsets(lm("y ~ .", simple()))  # compile first
+    threading.Timer(0.5, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        best_subsets(lm("y ~ .", datasets.make_noise(200, 150, seed=1)))
+
+
+def test_too_many_terms_for_enumeration_are_refused():
+    data = datasets.make_noise(100, 30, seed=0)
+    with pytest.raises(ScopeError, match="at most 22 free terms"):
+        best_model(lm("y ~ .", data), criterion="press")
+    with pytest.raises(ScopeError, match="at most 20 free terms"):
+        best_model(glm("y ~ .", data))
+
+
+def test_it_works_where_no_cache_can_be_written(tmp_path):
+    shutil.copytree(Path(stepsel.__file__).parent, tmp_path / "stepsel", ignore=shutil.ignore_patterns("__pycache__"))
+    # Files in place of the folders stop even the superuser.
+    for blocker in (tmp_path / "stepsel" / "search" / "exact" / "__pycache__", tmp_path / "home"):
+        blocker.touch()
+    blocked = {name: str(tmp_path / "home") for name in ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR")}
+    code = "from stepsel import *; print(len(best_subsets(lm('y ~ .', datasets.make_noise(20, 5, seed=0)))))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | blocked) == b"6\n"
