@@ -132,6 +132,21 @@ class Family:
             return -math.inf
         return 2 - 2 * self.statsmodels.loglike(y, mean, freq_weights=weights, scale=deviance / total)
 
+    def simulate(self, mean: Floats, weights: Floats, dispersion: float, rng: np.random.Generator) -> Floats:
+        """Draw responses whose variances are the family's, divided by the weights."""
+        if self.name == "binomial" and np.allclose(weights, np.round(weights)):
+            return rng.binomial(np.round(weights).astype(int), mean) / np.round(weights)
+        if self.name == "poisson":
+            return rng.poisson(mean * weights) / weights
+        if self.name == "gaussian":
+            return rng.normal(mean, np.sqrt(dispersion / weights))
+        if self.name == "gamma":
+            return rng.gamma(weights / dispersion, mean * dispersion / weights)
+        if self.name == "inverse_gaussian":
+            return rng.wald(mean, weights / dispersion)
+        cause = "with weights that are not whole numbers" if self.name == "binomial" else "family"
+        raise StepselError(f"stepsel cannot simulate responses for the {self.name} {cause}.")
+
     def check_response(self, sample: Sample, label: str) -> None:
         y = sample.y
         if self.name == "binomial" and (y.min() < 0 or y.max() > 1):

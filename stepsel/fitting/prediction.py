@@ -40,13 +40,6 @@ def new_rows(spec: Specification, data: Any, offset: Any = None) -> NewRows:
     for label in encoding.factors.keys() & values.keys():
         is_unknown |= values[label].codes < 0  # type: ignore[union-attr]
     matrix[:, is_unknown] = 0
-    solution = spec.fit.solution
-    if len(solution.kept) < solution.width and (doubtful := ~solution.is_estimable(matrix) & ~is_unknown).any():
-        warn(
-            f"The fit has aliased columns, and the rows labelled {listing(frame.table.index[doubtful].tolist(), 3)} "
-            "do not follow the same dependencies, so their predictions are arbitrary.",
-            FitWarning,
-        )
     return NewRows(matrix, total, is_unknown, frame.table.index, frame)
 
 
@@ -58,7 +51,16 @@ def numbers_for(given: Any, name: str, frame: Frame) -> Floats:
 
 
 def linear_predictor(spec: Specification, rows: NewRows) -> Floats:
-    return np.where(rows.is_unknown, np.nan, spec.fit.solution.predict(rows.matrix) + rows.offset)
+    solution = spec.fit.solution
+    if rows.frame is not None and len(solution.kept) < solution.width:
+        doubtful = rows.index[~solution.is_estimable(rows.matrix) & ~rows.is_unknown]
+        if len(doubtful):
+            warn(
+                f"The fit has aliased columns, and the rows labelled {listing(doubtful.tolist(), 3)} do not follow "
+                "the same dependencies, so their predictions are arbitrary.",
+                FitWarning,
+            )
+    return np.where(rows.is_unknown, np.nan, solution.predict(rows.matrix) + rows.offset)
 
 
 def predictor_variances(spec: Specification, rows: NewRows) -> Floats:

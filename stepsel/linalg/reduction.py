@@ -62,8 +62,14 @@ def _compress(columns: Floats) -> Floats:
 
 
 def _cholesky_if_safe(chunks: "_Chunks") -> Floats | None:
+    cross, is_used = np.zeros((len(chunks.shift),) * 2), np.zeros(len(chunks.shift), bool)
     with np.errstate(all="ignore"):
-        cross = sum(chunk @ chunk.T for chunk in chunks)
+        for chunk in chunks:
+            cross += chunk @ chunk.T
+            is_used |= np.diagonal(cross) != 0
+            is_used[~is_used] = chunk[~is_used].any(axis=1)  # its squares may have underflowed
+    (empty,) = (~is_used).nonzero()
+    cross[empty, empty] = 1
     squares = np.diagonal(cross)
     if not np.all((squares > 1e-250) & (squares < 1e250)):
         return None
@@ -74,7 +80,7 @@ def _cholesky_if_safe(chunks: "_Chunks") -> Floats | None:
         np.linalg.cholesky(cosines - np.eye(len(norms)) / _MAX_INFLATION)
     except np.linalg.LinAlgError:
         return None
-    return np.linalg.cholesky(cosines) * norms[:, None]
+    return np.linalg.cholesky(cosines) * (norms * is_used)[:, None]
 
 
 class _Chunks:

@@ -17,6 +17,7 @@ from stepsel.fitting.prediction import NewRows, linear_predictor, new_rows, numb
 from stepsel.fitting.specification import Specification
 from stepsel.report import broom
 from stepsel.report.numbers import format_numbers
+from stepsel.report.plots.residuals import plot_diagnostics
 from stepsel.report.summary import Summary, call, coefficient_table, named_row
 from stepsel.report.table import Report
 from stepsel.sources.rows import row_source
@@ -124,8 +125,6 @@ class Model(Report):
 
     def plot_diagnostics(self, ax: Any = None) -> Any:
         """Draw R's four residual plots on four axes, and return those."""
-        from stepsel.report.plots.residuals import plot_diagnostics
-
         return plot_diagnostics(self.spec, ax)
 
     def checked(self) -> Self:

@@ -9,6 +9,7 @@ from stepsel.fitting.specification import Specification
 from stepsel.public.models import Model, model_of
 from stepsel.public.subset_results import ExactSearch, Gap
 from stepsel.report import render, spss
+from stepsel.report.plots.paths import plot_coefficients, plot_criterion
 from stepsel.report.summary import SELECTION_NOTE
 from stepsel.report.table import Report, Table
 from stepsel.report.trace import Narrative
@@ -18,7 +19,21 @@ from stepsel.search.exact.search import ExactPlan
 from stepsel.search.records import Path
 
 
-class StepResult(Report):
+class Selected(Report):
+    """A result that answers everything its `model` does."""
+
+    model: Model
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "model" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.model, name)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *dir(self.model)})
+
+
+class StepResult(Selected):
     """The outcome of `step`. It answers everything that its final model does.
 
     `model` and `start` are the final and the starting model, on the search's rows. `keep` lists what the `keep`
@@ -32,14 +47,6 @@ class StepResult(Report):
         note = SELECTION_NOTE.format("selective_inference, " if start.method.is_linear else "")
         self.model = model_of(start.with_formula(self._narrative.selected_formula), note)
         self.keep: list[Any] | None = None
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or "model" not in vars(self):
-            raise AttributeError(name)
-        return getattr(self.model, name)
-
-    def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *dir(self.model)})
 
     @property
     def anova(self) -> Table:
@@ -103,16 +110,12 @@ class StepResult(Report):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the criterion along the path, with each move labelled."""
-        from stepsel.report.plots.paths import plot_criterion
-
         return plot_criterion(
             self.criterion_values, self.anova["Step"].tolist(), self.criterion_name, self.path.end, ax
         )
 
     def plot_coefficients(self, ax: Any = None) -> Any:
         """Draw the coefficients along the path, each times its column's standard deviation."""
-        from stepsel.report.plots.paths import plot_coefficients
-
         return plot_coefficients([model.spec for model in self.models], self.anova["Step"].tolist(), ax)
 
     def _require_linear(self, name: str) -> None:

@@ -14,6 +14,7 @@ from stepsel.fitting.specification import Specification
 from stepsel.public.measures import akaike_weights
 from stepsel.public.models import Model, model_of
 from stepsel.report.numbers import format_number
+from stepsel.report.plots.subsets import plot_by_size, plot_inclusion
 from stepsel.report.summary import SELECTION_NOTE
 from stepsel.report.table import Report, Table
 from stepsel.scoring.criteria import NAMED, Criterion, shown
@@ -105,10 +106,10 @@ class BestSubsets(_Models):
         if space.method.is_linear:
             columns["r2"] = np.maximum(1 - fits.deviance / space.total, 0)
         for name, rule in NAMED.items():
-            if rule.needs_only_rss and (space.method.is_linear or not rule.linear_only):
+            if rule.is_of_rss_and_rank and (space.method.is_linear or not rule.linear_only):
                 is_undefined = name == "cp" and np.isnan(space.upper_variance)
                 columns[name] = np.full(len(self), np.nan) if is_undefined else shown(rule, rule.values(fits, space))
-        if not criterion.needs_only_rss:
+        if not criterion.is_of_rss_and_rank:
             columns[criterion.name.lower()] = search.found.values
         if not self.proven:
             losses = fits.deviance if fits.loss is None else fits.loss
@@ -117,14 +118,10 @@ class BestSubsets(_Models):
 
     def plot(self, ax: Any = None, *, criterion: str = "bic") -> Any:
         """Draw a column of `table` against size."""
-        from stepsel.report.plots.subsets import plot_by_size
-
         return plot_by_size(self.table, criterion, ax)
 
     def plot_inclusion(self, ax: Any = None, *, criterion: str = "bic") -> Any:
         """Draw which terms each model has, the best model on top."""
-        from stepsel.report.plots.subsets import plot_inclusion
-
         return plot_inclusion(self.table, self.membership, criterion, ax)
 
     def _parts(self) -> Iterator[str | Table]:

@@ -1,4 +1,4 @@
-"""A table's cells as text, in one of R's three layouts. Every output format starts from these."""
+"""A table's cells as text, in one of R's layouts or two of stepsel's own. Every output format starts from these."""
 
 import math
 from typing import Literal, NamedTuple
@@ -8,7 +8,7 @@ import pandas as pd
 
 from stepsel.report.numbers import format_numbers, format_p_values, rounded, stars, zap
 
-Layout = Literal["anova", "coefficients", "frame", "plain"]
+Layout = Literal["anova", "coefficients", "frame", "plain", "decimals"]
 
 
 class Column(NamedTuple):
@@ -50,9 +50,28 @@ def _numbers(name: str, values: list[float], layout: Layout) -> list[str]:
         return format_p_values(values, 3, "NA") if _is_p(name) else format_numbers(rounded(values, 3), 4, "NA")
     if _is_p(name):
         return format_p_values(values, 4)
+    if layout == "decimals":
+        return [_each(round(value, 3), ".3f") for value in values]
+    if layout == "plain":
+        return _plain(values)
     if name in ("F", "F value", "Cp", "Chisq"):
         return format_numbers(rounded(values, 4), 5)
     return format_numbers(values if name.endswith("Df") else zap(values, 5), 5)
+
+
+def _plain(values: list[float]) -> list[str]:
+    """Share the decimals that give the largest value five digits and the smallest three, unless they are too many."""
+    sizes = [abs(value) for value in values if math.isfinite(value) and value]
+    if all(size.is_integer() and size < 1e15 for size in sizes):
+        return [_each(value, ".0f") for value in values]
+    largest, smallest = (math.floor(math.log10(size)) for size in (max(sizes), min(sizes)))
+    decimals = max(4 - largest, 2 - smallest, 2)
+    pattern = f".{decimals}f" if max(largest, 0) + decimals <= 8 else ".5g"
+    return [_each(value, pattern) for value in values]
+
+
+def _each(value: float, pattern: str) -> str:
+    return format(value + 0.0, pattern) if math.isfinite(value) else format_numbers([value], 1)[0]
 
 
 def _estimates(table: pd.DataFrame) -> dict[str, list[str]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -20,7 +20,7 @@ class Table(pd.DataFrame):  # type: ignore[misc]
     @classmethod
     def build(
         cls, columns: Mapping[Any, Any], index: Any, *, heading: str = "", footer: str = "", layout: Layout = "anova"
-    ) -> "Table":
+    ) -> Self:
         table = cls(columns, index=index)
         table.heading, table.footer, table.layout = heading, footer, layout
         return table

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stepsel.arrays import Floats
+from stepsel.arrays import Floats, Ints
 from stepsel.errors import FitError, StepselError
 from stepsel.fitting.fit import Method
 from stepsel.scoring.scorer import Fits
@@ -34,7 +34,7 @@ class Context(Protocol):
 class Criterion:
     name = ""
     linear_only = False
-    needs_only_rss = True  # of a linear model; such criteria also rise with the RSS at any one size
+    is_of_rss_and_rank = True  # or of deviance and rank; at any one rank it rises with them
     has_fast_scorer = True
     tie_floor = 1.0  # ties are relative to the criterion's size plus this, since a log scale can pass through zero
     sign = 1  # -1 if it is shown negated, higher being better
@@ -42,6 +42,18 @@ class Criterion:
     def values(self, fits: Fits, context: Context) -> Floats:
         assert fits.loss is not None
         return fits.loss
+
+    def linear_form(self, ranks: Ints, context: Context) -> tuple[Floats, Floats]:
+        """For a criterion of RSS and rank, return `a` and `b` such that models rank as `a * RSS + b` does."""
+        at_total = self.values(Fits(np.full(len(ranks), context.total), ranks), context)
+        if self.is_logarithmic:
+            return np.exp(np.minimum((at_total - at_total[0]) / context.nobs, 200)), np.zeros(len(ranks))
+        at_zero = np.nan_to_num(self.values(Fits(np.zeros(len(ranks)), ranks), context), posinf=0)
+        return np.minimum(at_total - at_zero, 1e30) / context.total, at_zero - at_zero[0]
+
+    @property
+    def is_logarithmic(self) -> bool:
+        return isinstance(self, Bic | Aicc) or (isinstance(self, Aic) and not self.scale)
 
     def check(self, method: Method) -> None:
         if self.linear_only and not method.is_linear:
@@ -111,11 +123,11 @@ class AdjustedR2(Criterion):
 
 
 class Press(Criterion):
-    name, linear_only, needs_only_rss, tie_floor = "PRESS", True, False, 0.0
+    name, linear_only, is_of_rss_and_rank, tie_floor = "PRESS", True, False, 0.0
 
 
 class HeldOut(Criterion):
-    needs_only_rss, tie_floor = False, 0.0
+    is_of_rss_and_rank, tie_floor = False, 0.0
     folds: Folds
 
     def __repr__(self) -> str:
@@ -149,7 +161,7 @@ class Holdout(HeldOut):
 
 
 class Custom(Criterion):
-    needs_only_rss, has_fast_scorer, tie_floor = False, False, 0.0
+    is_of_rss_and_rank, has_fast_scorer, tie_floor = False, False, 0.0
 
     def __init__(self, function: Callable[[Any], float]) -> None:
         self.function = function

@@ -58,7 +58,7 @@ class PartialF(Criterion):
     than `tolerance` unexplained cannot enter.
     """
 
-    name = "Partial F"
+    name, is_of_rss_and_rank = "Partial F", False
 
     def __init__(
         self,

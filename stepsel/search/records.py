@@ -36,6 +36,13 @@ class Plan:
     choose: Criterion | None = None
     engine: str = "auto"
 
+    def moves(self, included: Mask) -> Mask:
+        """Mark the terms that may move; `included` has one model in each row."""
+        moves = self.scope.movable(included)
+        if not (self.forward and self.backward):
+            moves &= included if self.backward else ~included & self.forward
+        return moves
+
 
 class Round(NamedTuple):
     """One visited model, with a row for each lane. Columns are as in `Fits`; `move` is the last column for none."""

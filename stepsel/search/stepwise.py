@@ -55,9 +55,7 @@ def walk(plan: Plan, scorer: Lanes, context: Context, *, lanes: int) -> Walk:
     stops = np.zeros(lanes, int)
     rounds: list[Round] = []
     for number in range(plan.steps + 1):
-        tried = scope.movable(terms)
-        if not (plan.forward and plan.backward):
-            tried &= terms if plan.backward else ~terms
+        tried = plan.moves(terms)
         if number == plan.steps:
             stops[stops == 0], tried[:] = Stop.STEPS, False
         elif lanes > 1:

@@ -13,7 +13,7 @@ class GeneralJudge:
     def __init__(self, space: Space, criterion: Criterion, shortlist: Shortlist) -> None:
         self._space, self._criterion, self._shortlist = space, criterion, shortlist
         # Only a deviance cannot fall when a term leaves, and only while the other terms keep their columns.
-        self._has_bounds = criterion.needs_only_rss and space.has_fixed_coding(())
+        self._has_bounds = criterion.is_of_rss_and_rank and space.has_fixed_coding(())
         self._scored: dict[bytes, Fits] = {}
 
     def __call__(self, node: Node) -> Verdict:

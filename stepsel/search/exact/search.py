@@ -11,7 +11,7 @@ from stepsel.arrays import Floats, Ints
 from stepsel.errors import FitError, ScopeError
 from stepsel.formula.scope import Scope
 from stepsel.linalg.solution import residual_squares
-from stepsel.scoring.criteria import AdjustedR2, Aic, Cp, Criterion
+from stepsel.scoring.criteria import Criterion
 from stepsel.scoring.engines import make_scorer
 from stepsel.scoring.scorer import Fits, Space
 from stepsel.search.choice import TIE
@@ -84,7 +84,7 @@ def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
     with Runner(shortlist.signals, time_limit=plan.time_limit, n_jobs=plan.n_jobs, progress=plan.progress) as runner:
         if not has_kernel:
             search_tree(space, shortlist, runner, GeneralJudge(space, criterion, shortlist))
-        elif criterion.needs_only_rss:
+        elif criterion.is_of_rss_and_rank:
             search_tree(space, shortlist, runner, LinearJudge(space, shortlist, runner))
         else:
             smallest = tuple(np.flatnonzero(space.scope.required()).tolist())
@@ -134,7 +134,7 @@ def _ranked(plan: ExactPlan, space: Space, models: list[tuple[int, ...]], shortl
 def _criterion_bound(plan: ExactPlan, space: Space, fits: Fits, sizes: Ints, losses: Floats) -> float:
     if not len(sizes):
         return math.inf
-    if not plan.criterion.needs_only_rss:
+    if not plan.criterion.is_of_rss_and_rank:
         return float(losses.min())
     if fits.misfit is not None and space.method.estimates_dispersion:
         return -math.inf
@@ -144,7 +144,7 @@ def _criterion_bound(plan: ExactPlan, space: Space, fits: Fits, sizes: Ints, los
 
 def _refit(space: Space, criterion: Criterion, models: list[tuple[int, ...]]) -> Fits:
     """Score each model afresh; a linear one by QR."""
-    if space.method.is_linear and criterion.needs_only_rss and space.has_fixed_coding(()):
+    if space.method.is_linear and criterion.is_of_rss_and_rank and space.has_fixed_coding(()):
         rss, ranks = residual_squares(space.problem, [space.layout.columns(model) for model in models])
         return Fits(np.maximum(rss * space.problem.unit, space.perfect), ranks)
     scored = [make_scorer(space, model, criterion).try_moves(space.scope.mask([])).pick(-1) for model in models]
@@ -154,31 +154,27 @@ def _refit(space: Space, criterion: Criterion, models: list[tuple[int, ...]]) ->
 def _goal(plan: ExactPlan, space: Space, per_size: int, sizes: int, unit: float) -> Goal:
     """Express the criterion as a score that is linear in the loss, so that it can prune."""
     criterion, method = plan.criterion, space.method
-    if plan.margin is None or (method.estimates_dispersion and not method.is_linear and criterion.needs_only_rss):
+    if plan.margin is None or (method.estimates_dispersion and not method.is_linear and criterion.is_of_rss_and_rank):
         return Goal(per_size)
     ones, zeros, ranks = np.ones(sizes), np.zeros(sizes), np.arange(sizes)
     margin = plan.margin + 1e-7 * (not method.is_linear)
-    if not criterion.needs_only_rss:
+    if not criterion.is_of_rss_and_rank:
         return Goal(per_size, ones, zeros, 1.0, margin / unit + 1e-12 * (not method.is_linear))
     if not method.is_linear:
         return Goal(per_size, ones, np.minimum(criterion.values(Fits(zeros, ranks, zeros), space), 1e300), 1.0, margin)
-    at_one, stretch = criterion.values(Fits(ones * unit, ranks), space), 1 + TIE
-    if isinstance(criterion, AdjustedR2):
-        return Goal(per_size, np.minimum(at_one, 1e300), zeros, stretch, margin)
-    if isinstance(criterion, Cp) or (isinstance(criterion, Aic) and criterion.scale):
-        at_zero = criterion.values(Fits(zeros, ranks), space)
-        return Goal(per_size, at_one - at_zero, at_zero + space.nobs, stretch, margin)
-    slopes = np.exp(np.minimum((at_one - at_one[0]) / space.nobs, 600))
-    return Goal(per_size, slopes, zeros, stretch * math.exp(min(margin / space.nobs, 50)), 0.0)
+    slopes, offsets = criterion.linear_form(ranks, space)
+    if criterion.is_logarithmic:
+        return Goal(per_size, slopes, offsets, (1 + TIE) * math.exp(min(margin / space.nobs, 50)), 0.0)
+    return Goal(per_size, slopes * unit, offsets, 1 + TIE, margin)
 
 
 def _check_size(plan: ExactPlan, space: Space, largest: int, has_kernel: bool) -> None:
     criterion, required = plan.criterion, space.scope.required()
-    if has_kernel and criterion.needs_only_rss:
+    if has_kernel and criterion.is_of_rss_and_rank:
         return
     if has_kernel:
         most, reason = MAX_TERMS_ENUMERATED, f"by {criterion.name}"
-    elif criterion.needs_only_rss and space.has_fixed_coding(()):
+    elif criterion.is_of_rss_and_rank and space.has_fixed_coding(()):
         most, reason = MAX_TERMS_GLM, f"for {space.method.name}"
     else:
         most, reason = MAX_TERMS_REFITTED, "that must refit every model"

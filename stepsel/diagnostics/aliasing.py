@@ -1,0 +1,71 @@
+"""Exact linear dependencies."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stepsel.arrays import Floats, Ints
+from stepsel.diagnostics.predictors import Predictors
+from stepsel.fitting.least_squares import solve_all
+from stepsel.linalg.solution import Solution
+from stepsel.report.table import Report
+
+_NEGLIGIBLE = 1e-6  # a column's part in a dependency, when all have unit length
+
+
+def dependencies(solution: Solution) -> tuple[Ints, Floats]:
+    """The aliased columns as combinations of the kept ones, in standard form and without rounding noise."""
+    aliased, combinations = solution.dependencies
+    return aliased, np.where(np.abs(combinations) > _NEGLIGIBLE, combinations, 0)
+
+
+class Aliases(Report):
+    """`equations` has one string for each dependency, and `table` the same coefficients.
+
+    It is false if there is none.
+    """
+
+    def __init__(self, predictors: Predictors) -> None:
+        problem, names = predictors.as_fitted, np.array(predictors.names, object)
+        solution = solve_all(problem)
+        aliased, combinations = dependencies(solution)
+        slopes = combinations * problem.scale[aliased, None] / problem.scale[solution.kept]
+        self.table = pd.DataFrame(slopes, names[aliased], names[solution.kept])
+        if problem.intercept:
+            means = problem.shift + problem.rest
+            constants = means[aliased] - slopes @ means[solution.kept]
+            spread = problem.scale[aliased] / np.sqrt(problem.total_weight) * combinations.any(axis=1)
+            noise = 1e-12 * (np.abs(slopes) @ np.abs(means[solution.kept])) + _NEGLIGIBLE * spread
+            self.table.insert(0, "Intercept", np.where(np.abs(constants) > noise, constants, 0))
+        self.equations = [_equation(str(name), row[row != 0]) for name, row in self.table.iterrows()]
+
+    def __len__(self) -> int:
+        return len(self.equations)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.equations)
+
+    def _parts(self) -> list[str]:
+        return self.equations or ["No column is an exact combination of others."]
+
+
+def _equation(name: str, coefficients: pd.Series) -> str:
+    parts = []
+    for column, value in coefficients.items():
+        size = f"{abs(value):.7g}"
+        parts += [
+            "-" if value < 0 else "+",
+            size if column == "Intercept" else column if size == "1" else f"{size}*{column}",
+        ]
+    return f"{name} = " + ("-" * (parts[0] == "-") + " ".join(parts[1:]) if parts else "0")
+
+
+def alias(model: Any, data: Any = None) -> Aliases:
+    """Write each exact dependency among the columns as an equation. Takes a model, or a formula and data.
+
+    >>> alias("~ a + b + c", {"a": [1, 2, 4, 8, 3], "b": [1, 0, 1, 5, 2], "c": [2, 5, 8, 12, 5]})
+    c = 1 + 2*a - b
+    """
+    return Aliases(Predictors.of(model, data))

@@ -1,0 +1,72 @@
+"""The predictors of a model, or of a formula without a response."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from stepsel.arrays import Floats
+from stepsel.design.expression import caller_namespace
+from stepsel.errors import FormulaError, StepselError
+from stepsel.fitting.specification import Specification
+from stepsel.formula.coding import Block
+from stepsel.formula.terms import Formula
+from stepsel.linalg.problem import Problem
+from stepsel.public.fit import spec_of
+from stepsel.scoring.scorer import Layout
+from stepsel.sources.base import Source
+from stepsel.sources.opening import open_data
+
+
+@dataclass(frozen=True)
+class Predictors:
+    source: Source
+    formula: Formula
+    spec: Specification | None = None
+
+    @classmethod
+    def of(cls, model: Any, data: Any = None) -> "Predictors":
+        if isinstance(model, Predictors):
+            return model
+        if isinstance(model, str):
+            if data is None:
+                raise StepselError("A formula needs its data as the second argument.")
+            namespace = caller_namespace()
+            dataset = open_data(data, namespace)
+            formula = replace(Formula.read(model, dataset.names), response=None)
+            predictors = cls(dataset.source(formula, namespace, {}), formula)
+        else:
+            spec = spec_of(model, data)
+            predictors = cls(spec.source, spec.formula, spec)
+        if not predictors.names:
+            raise FormulaError(f"{predictors.formula} has no predictors to examine.")
+        return predictors
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return self.source.blocks(self.formula)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.source.encoding.widths(self.blocks))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.source.encoding.names(self.blocks)
+
+    @cached_property
+    def centred(self) -> Problem:
+        """The columns about their means, under the prior weights."""
+        return self.source.problem(self.blocks, intercept=True)
+
+    @cached_property
+    def as_fitted(self) -> Problem:
+        """The columns as the coefficients' variances see them: a GLM's under its working weights."""
+        if self.spec is not None and not self.spec.method.is_linear:
+            return self.spec.fit.solution.problem
+        return self.source.problem(self.blocks, intercept=self.formula.intercept)
+
+    def constant_columns(self) -> list[str]:
+        return [name for name, vector in zip(self.names, self.centred.vectors) if not vector.any()]
+
+    def matrix(self, purpose: str) -> Floats:
+        return self.source.rows(purpose).matrix(self.blocks)

@@ -1,0 +1,140 @@
+"""Nonlinear redundancy analysis, after Harrell's *Regression Modeling Strategies*."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stepsel.arguments import number, whole_number
+from stepsel.arrays import Floats, Ints
+from stepsel.design.columns import Factor
+from stepsel.design.encoding import Encoding
+from stepsel.diagnostics.predictors import Predictors
+from stepsel.errors import DataError, FormulaError, StepselError, listing
+from stepsel.linalg.problem import Problem
+from stepsel.linalg.solution import Solution, independent
+from stepsel.report.table import Report, Table
+from stepsel.scoring.scorer import Layout
+from stepsel.search.choice import TIE
+from stepsel.sources.rows import reduce_sample
+
+
+def spline_knots(x: Floats, count: int) -> Floats:
+    """Harrell's knots. Where ties make them coincide, they are spread over the distinct values instead."""
+    outer = 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
+    places = np.linspace(outer, 1 - outer, count)
+    knots = np.quantile(x, places)
+    if 10 <= len(x) < 100:
+        knots[[0, -1]] = np.sort(x)[[4, -5]]
+    knots = np.unique(knots)
+    return knots if len(knots) == count else np.unique(np.quantile(np.unique(x), places))
+
+
+def spline_basis(x: Floats, count: int) -> Floats:
+    """A restricted cubic spline, with x itself first; with two distinct values or no knots, x alone."""
+    x = x - x[0]
+    if count == 0 or ((x == x.min()) | (x == x.max())).all():
+        return x[:, None]
+    x = x / np.ptp(x)
+    knots = spline_knots(x, count)
+    cubes = np.maximum(x[:, None] - knots, 0)
+    cubes *= cubes * cubes
+    mix = (knots[-1] - knots[:-2]) / (knots[-1] - knots[-2])
+    return np.column_stack([x, cubes[:, :-2] - cubes[:, -2:-1] * mix + cubes[:, -1:] * (mix - 1)])
+
+
+class _Predictability:
+    """R² of one variable from others; for a target of several columns, the first squared canonical correlation."""
+
+    def __init__(self, problem: Problem, layout: Layout, is_linear: Sequence[bool]) -> None:
+        self._problem = problem
+        self._columns = [self._independent(layout.of(term)) for term in range(len(is_linear))]
+        targets = [columns[:1] if linear else columns for columns, linear in zip(self._columns, is_linear)]
+        self._targets = [np.linalg.qr(problem.vectors[columns].T)[0].T for columns in targets]
+
+    def among(self, variables: list[int]) -> Floats:
+        """Each variable from the others."""
+        solution = self._solve(variables)
+        if len(solution.kept) < solution.width or np.abs(solution.inverse).max() > 1e5:
+            return np.array([self.given([one], [other for other in variables if other != one])[0] for one in variables])
+        # A variable's dual vectors span just the part of it that the others leave unexplained.
+        duals = np.split(solution.dual_basis(), np.cumsum([len(self._columns[one]) for one in variables])[:-1])
+        return np.array(
+            [_explained(self._targets[one] @ np.linalg.qr(dual.T)[0]) for one, dual in zip(variables, duals)]
+        )
+
+    def given(self, targets: list[int], variables: list[int]) -> Floats:
+        basis = np.linalg.qr(self._problem.vectors[self._solve(variables).columns].T)[0]
+        return np.array([_explained(self._targets[one] - self._targets[one] @ basis @ basis.T) for one in targets])
+
+    def _solve(self, variables: list[int]) -> Solution:
+        return Solution(self._problem, np.concatenate([np.empty(0, int), *(self._columns[one] for one in variables)]))
+
+    def _independent(self, columns: Ints) -> Ints:
+        return columns[independent(self._problem.vectors[columns], self._problem.floors[columns])[0]]
+
+
+def _explained(residuals: Floats) -> float:
+    return float(np.clip(1 - np.linalg.eigvalsh(residuals @ residuals.T)[0], 0, 1))
+
+
+class Redundancy(Report):
+    """`dropped` is in order, `rsquared` has each variable from all the others, and `table` the steps."""
+
+    def __init__(self, labels: Sequence[str], predictability: _Predictability, cutoff: float) -> None:
+        kept, dropped, at_the_time = list(range(len(labels))), [], []
+        values = predictability.among(kept)
+        self.rsquared, self.cutoff = pd.Series(values, labels), cutoff
+        while len(kept) > 1 and values.max() >= cutoff:
+            best = kept[int((values >= values.max() - TIE).argmax())]
+            rest = [one for one in kept if one != best]
+            if dropped and predictability.given(dropped, rest).min() < cutoff:
+                break
+            kept, dropped, at_the_time = rest, [*dropped, best], [*at_the_time, values.max()]
+            values = predictability.among(kept)
+        self.kept, self.dropped = [labels[one] for one in kept], [labels[one] for one in dropped]
+        steps = {"R2 when dropped": np.array(at_the_time), "R2 from those kept": predictability.given(dropped, kept)}
+        self.table = Table.build(steps, self.dropped, heading="\nRedundant variables, in order:", layout="decimals")
+
+    def _parts(self) -> Iterator[str | Table]:
+        heading = f"Redundancy analysis, R-squared cutoff {self.cutoff:g}\n\nEach variable from all the others:"
+        yield Table.build({"R2": self.rsquared.to_numpy()}, self.rsquared.index, heading=heading, layout="decimals")
+        yield self.table if self.dropped else "\nNo variable is redundant."
+        yield f"\nKept: {', '.join(self.kept)}"
+
+
+def redun(formula: Any, data: Any = None, *, r2: float = 0.9, nk: int = 3, tlinear: bool = True) -> Redundancy:
+    """Find the variables that the others predict, nonlinearly, as R's `Hmisc::redun` does.
+
+    Predictors become restricted cubic splines with `nk` knots (straight lines with `nk=0`, or inside `I()`) or dummies.
+    The best-predicted variable goes while its R² is at least `r2` and those already dropped stay predictable. With
+    `tlinear=False` the predicted variable is transformed too.
+    """
+    if whole_number("nk", nk) in (1, 2):
+        raise StepselError(f"nk is 0, for straight lines, or at least 3; got {nk}.")
+    predictors = Predictors.of(formula, data)
+    sample, labels = predictors.source.rows("redun"), predictors.formula.labels
+    if odd := [label for label in labels if label not in sample.values or label in sample.encoding.matrices]:
+        raise FormulaError(f"redun expands plain variables itself. Leave out {listing(odd)}.")
+    values, matrices = dict(sample.values), {}
+    for label in labels:
+        column = values[label]
+        if np.ptp(column.codes if isinstance(column, Factor) else column) == 0:
+            raise DataError(f"{label} is constant, so nothing can predict it. Leave it out.")
+        if not isinstance(column, Factor):
+            values[label] = basis = spline_basis(column, 0 if label.startswith("I(") else nk)
+            matrices[label] = basis.shape[1]
+    expanded = replace(sample, values=values, encoding=Encoding(sample.encoding.factors, matrices))
+    blocks = [((label,), ()) for label in labels]
+    layout = Layout(expanded.encoding.widths(blocks))
+    if layout.widths.sum() >= len(sample):
+        raise DataError(
+            f"The variables expand to {layout.widths.sum()} columns on {len(sample)} rows, so all would seem "
+            "redundant. "
+            "Use fewer variables or a smaller nk."
+        )
+    problem = Problem.standardize(reduce_sample(expanded, blocks), intercept=True)
+    is_linear = [tlinear and label in matrices for label in labels]
+    return Redundancy(labels, _Predictability(problem, layout, is_linear), number("r2", r2, most=1))

@@ -1,0 +1,1 @@
+"""Inference that allows for the selection, by running the same search again."""

@@ -1,0 +1,120 @@
+"""Reruns a search on bootstrap resamples: small linear problems side by side, and the rest one at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stepsel.arrays import Floats, Ints, Mask
+from stepsel.inference.procedure import Procedure, Troubles
+from stepsel.inference.repeating import generator
+from stepsel.scoring.stacked import StackedScorer
+from stepsel.search.records import Plan
+from stepsel.search.stepwise import walk
+
+_STACKED_COLUMNS = 48
+_STACKED_CELLS = 4_000_000  # rows x columns²
+
+
+class Resample(NamedTuple):
+    """The selected terms; coefficients by name; the model's deviance and the null's here; its deviance on the data."""
+
+    model: tuple[int, ...]
+    params: dict[str, float]
+    deviance: float
+    null_deviance: float
+    total_weight: float
+    original_deviance: float
+    troubles: Troubles
+
+
+def can_stack(procedure: Procedure) -> bool:
+    plan, space = procedure.plan, procedure.space
+    if not (isinstance(plan, Plan) and space.method.is_linear and space.has_fixed_coding(plan.scope.start)):
+        return False
+    columns = int(space.layout.widths.sum()) + 1
+    is_small = 1 < columns <= _STACKED_COLUMNS and space.nobs * columns**2 <= _STACKED_CELLS
+    return plan.criterion.is_of_rss_and_rank and is_small and plan.choose is None and plan.engine == "auto"
+
+
+def resample(procedure: Procedure, seed: int, jobs: range) -> list[Resample]:
+    size = len(procedure.sample)
+    draws = (generator(seed, job).integers(size, size=size) for job in jobs)
+    if not can_stack(procedure):
+        return [_alone(procedure, rows) for rows in draws]
+    drawn = list(draws)
+    together = _together(procedure, np.array([np.bincount(rows, minlength=size) for rows in drawn]))
+    return [together[place] if place in together else _alone(procedure, rows) for place, rows in enumerate(drawn)]
+
+
+def _alone(procedure: Procedure, rows: Ints) -> Resample:
+    sample = procedure.sample.take(rows)
+    rerun = procedure.rerun(sample)
+    if rerun.fit is None:
+        return Resample((), {}, np.nan, np.nan, np.nan, np.nan, rerun.troubles)
+    space = rerun.space
+    blocks = space.blocks_of(rerun.model)
+    params = rerun.fit.solution.params.copy()
+    if rerun.troubles.singular:
+        owners = np.repeat(np.arange(len(blocks)), sample.encoding.widths(blocks))
+        varies = np.ptp(sample.matrix(blocks), axis=1) > 0
+        has_value = ~np.isnan(procedure.space.fit(rerun.model).solution.params[space.intercept :])
+        _blank_shifted(params[None], (np.isnan(params[space.intercept :]) & varies & has_value)[None], owners)
+    names = ["Intercept"] * space.intercept + sample.encoding.names(blocks)
+    measures = (
+        rerun.fit.deviance,
+        rerun.null_deviance(),
+        sample.prior_weights.sum(),
+        rerun.deviance_on(procedure.sample),
+    )
+    return Resample(tuple(sorted(rerun.model)), dict(zip(names, params.tolist())), *measures, rerun.troubles)
+
+
+def _blank_shifted(params: Floats, is_lost: Mask, owners: Ints) -> None:
+    """Without its baseline, a factor's coefficients and the intercept mean something else, so they are left out."""
+    lane, column = np.nonzero(is_lost)
+    is_shifted = np.zeros((len(params), owners.max(initial=0) + 1), bool)
+    is_shifted[lane, owners[column]] = True
+    intercepts = params.shape[1] - len(owners)
+    params[:, intercepts:][is_shifted[:, owners]] = np.nan
+    params[lane, :intercepts] = np.nan
+
+
+def _together(procedure: Procedure, counts: Ints) -> dict[int, Resample]:
+    space, sample, problem = procedure.space, procedure.sample, procedure.space.problem
+    rows = (np.vstack([sample.matrix(space.blocks), sample.target]).T - problem.shift - problem.rest) / problem.scale
+    weights = counts * sample.prior_weights
+    totals = weights.sum(axis=1)
+    means = weights @ rows / totals[:, None] * space.intercept
+    products = (rows[:, :, None] * rows[:, None]).reshape(len(rows), -1)
+    cross = (weights @ products).reshape(len(counts), rows.shape[1], -1)
+    cross -= totals[:, None, None] * means[:, :, None] * means[:, None]
+    scorer = StackedScorer(space, cross)
+    safe = np.flatnonzero(scorer.is_safe)
+    if not len(safe):
+        return {}
+    assert isinstance(procedure.plan, Plan)
+    included = walk(procedure.plan, scorer, scorer.context, lanes=len(safe)).included
+    slopes, means, in_model = scorer.slopes, means[safe], included[:, space.layout.owners]
+    levels = means[:, -1] - np.einsum("bj,bj->b", slopes, means[:, :-1])
+    original = (rows[:, -1] - levels[:, None] - slopes @ rows[:, :-1].T) ** 2 @ sample.prior_weights * problem.unit
+    params, centre = slopes * problem.scale[-1] / problem.scale[:-1], problem.shift + problem.rest
+    intercepts = centre[-1] + levels * problem.scale[-1] - params @ centre[:-1]
+    params = np.column_stack([intercepts, np.where(scorer.is_live, params, np.nan)])[:, 1 - space.intercept :]
+    varies = np.diagonal(cross[safe], axis1=1, axis2=2)[:, :-1] > 1e-13
+    _blank_shifted(params, in_model & varies & ~scorer.is_live, space.layout.owners)
+    names = np.array(["Intercept"] * space.intercept + sample.encoding.names(space.blocks), object)
+    shown = np.pad(in_model, ((0, 0), (int(space.intercept), 0)), constant_values=True)
+    lost_level = np.zeros(len(safe), bool)
+    for _, factor in procedure.factors():
+        lost_level |= (counts[safe] @ (factor.codes[:, None] == np.unique(factor.codes)) == 0).any(axis=1)
+    singular = scorer.is_live.sum(axis=1) + space.intercept < procedure.rank
+    measures = np.column_stack([scorer.rss, scorer.context.total, totals[safe], original]).tolist()
+    return {
+        place: Resample(
+            tuple(included[lane].nonzero()[0].tolist()),
+            dict(zip(names[shown[lane]], params[lane, shown[lane]].tolist())),
+            *measures[lane],  # type: ignore[call-arg]
+            Troubles(int(lost_level[lane]), int(singular[lane])),
+        )
+        for lane, place in enumerate(safe.tolist())
+    }

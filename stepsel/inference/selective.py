@@ -1,0 +1,127 @@
+"""P-values and intervals that are valid given that the search selected this model."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stepsel.arguments import number, share
+from stepsel.arrays import Floats
+from stepsel.distributions import chi2_log_tail, critical_value, f_log_tail
+from stepsel.errors import FitError, ScopeError, StepselError
+from stepsel.inference import truncated
+from stepsel.inference.line_search import selection_region
+from stepsel.inference.repeating import repeat
+from stepsel.linalg.solution import independent
+from stepsel.public.results import StepResult
+from stepsel.report.plots.inference import plot_intervals
+from stepsel.report.table import Table
+from stepsel.scoring.scorer import Space
+from stepsel.search.records import Plan
+
+_COLUMNS = ["Df", "estimate", "pvalue", "lower", "upper", "naive_pvalue", "naive_lower", "naive_upper"]
+
+
+class SelectiveTable(Table):
+    """A table by term, from `selective_inference`. `sigma` is the error standard deviation that it used."""
+
+    _metadata = [*Table._metadata, "sigma"]  # noqa: RUF012
+    sigma = math.nan
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the selective intervals beside the naive ones."""
+        shown = self.dropna(subset="estimate")
+        naive = shown[["estimate", "naive_lower", "naive_upper"]].rename(
+            columns=lambda name: name.removeprefix("naive_")
+        )
+        return plot_intervals({"Naive": naive, "Selective": shown}, ax)
+
+
+def selective_inference(
+    result: Any, *, level: float = 0.95, sigma: float | None = None, n_jobs: int = 1, progress: bool = True
+) -> SelectiveTable:
+    """Test each selected term, and bound its coefficient, given that the search ended at this model.
+
+    It is for linear models with normal errors, searched in any direction by AIC, BIC or any `k`. The targets are the
+    coefficients of the true mean's projection on the selected terms. A term of several columns gets one joint p-value
+    and no interval. `sigma` is estimated from the upper model unless it is given.
+    """
+    _check(result)
+    space, path, level = result.space, result.path, share("level", level)
+    if sigma is None:
+        used, naive_sigma, naive_df = math.sqrt(space.upper_variance), result.model.sigma, result.model.df_resid
+        if math.isnan(used):
+            raise FitError("The upper model fits these rows exactly, so it cannot estimate sigma. Pass sigma=.")
+    else:
+        used, naive_sigma, naive_df = number("sigma", sigma, least=1e-300), sigma, math.inf
+    work = partial(_infer, space, path.plan, path.selected, level, used, naive_sigma, naive_df)
+    rows = repeat(
+        work, len(path.selected), batch=1, title="Conditioning", unit="terms", n_jobs=n_jobs, progress=progress
+    )
+    heading = (
+        f"Inference given the selection, with {level:.0%} intervals\n"
+        f"sigma = {used:.5g} ({'estimated from the upper model' if sigma is None else 'given'})\n"
+    )
+    columns = dict(zip(_COLUMNS, np.array(rows).reshape(-1, len(_COLUMNS)).T))
+    table = SelectiveTable.build(columns, result.terms, heading=heading, layout="plain")
+    table.sigma = used
+    return table
+
+
+def _check(result: Any) -> None:
+    if not isinstance(result, StepResult):
+        raise StepselError("selective_inference needs the result of step. For best_model, use split_sample.")
+    plan, space = result.path.plan, result.space
+    instead = "Use split_sample, which works for any search."
+    if not space.method.is_linear:
+        raise StepselError(f"selective_inference is for models from lm, not {space.method.name}. {instead}")
+    if plan.choose is not None or not plan.criterion.is_of_rss_and_rank:
+        name = plan.criterion.name if plan.choose is None else "choose="
+        raise StepselError(f"selective_inference covers AIC, BIC and their like, not {name}. {instead}")
+    if not space.has_fixed_coding(plan.scope.start):
+        raise ScopeError(f"selective_inference needs a scope in which each term keeps its coding. {instead}")
+    if result.model.spec.fit.solution.is_perfect:
+        raise FitError("The selected model fits exactly, so there is no error to make inferences about.")
+
+
+def _infer(
+    space: Space,
+    plan: Plan,
+    selected: list[int],
+    level: float,
+    sigma: float,
+    naive_sigma: float,
+    naive_df: float,
+    jobs: range,
+) -> list[Floats]:
+    problem, layout, rows = space.problem, space.layout, []
+    for term in (selected[job] for job in jobs):
+        row = dict.fromkeys(_COLUMNS, math.nan)
+        others = layout.columns([other for other in selected if other != term])
+        columns = np.append(others, layout.of(term))
+        kept, basis = independent(problem.vectors[columns], problem.floors[columns])
+        own = basis[kept >= len(others)]  # the directions that only this term gives the model
+        row["Df"] = df = len(own)
+        if df:
+            effects, unit = own @ problem.response, sigma / problem.scale[-1]
+            is_single = layout.widths[term] == 1
+            size = float(effects[0] if is_single else np.linalg.norm(effects))
+            direction = own[0] if is_single else effects @ own / size
+            observed = size / unit
+            region = selection_region(space, plan, selected, direction, -np.inf if is_single else -size, unit)
+            region = np.maximum(region / unit + observed, -np.inf if is_single else 0)
+            naive = (observed * sigma / naive_sigma) ** 2
+            tail = chi2_log_tail(naive, df) if math.isinf(naive_df) else f_log_tail(naive / df, df, naive_df)  # type: ignore[arg-type]
+            row["naive_pvalue"] = float(np.exp(tail))
+            if is_single:
+                column = layout.starts[term]
+                error = sigma / (problem.scale[column] * (direction @ problem.vectors[column]))
+                margin = critical_value(level, naive_df) * error * naive_sigma / sigma
+                row["estimate"], row["pvalue"] = observed * error, truncated.normal_p_value(region, observed)
+                row["lower"], row["upper"] = np.multiply(truncated.normal_interval(region, observed, level), error)
+                row["naive_lower"], row["naive_upper"] = observed * error - margin, observed * error + margin
+            else:
+                row["pvalue"] = truncated.chi_p_value(region, observed, df)
+        rows.append(np.array(list(row.values())))
+    return rows

@@ -1,0 +1,108 @@
+"""Select on some rows; estimate and test on the others."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stepsel.arguments import number, share
+from stepsel.arrays import Floats
+from stepsel.design.sample import Sample
+from stepsel.distributions import critical_value, two_sided_p
+from stepsel.errors import FitError, StepselError
+from stepsel.fitting.specification import Specification
+from stepsel.inference.procedure import Procedure, Troubles
+from stepsel.inference.repeating import fixed_seed
+from stepsel.public.models import model_of
+from stepsel.public.results import Selected
+from stepsel.report.plots.inference import plot_intervals
+from stepsel.report.summary import SELECTION_NOTE
+from stepsel.report.table import Table
+from stepsel.sources.folds import TRAINING_ONLY, Folds
+
+
+def _estimable(spec: Specification) -> Floats:
+    """The coefficients, with NaN also for those that an aliased column changes, as a lost baseline level does."""
+    solution = spec.fit.solution
+    params = solution.params.copy()
+    is_shifted = (np.abs(solution.dependencies[1]) > 1e-6).any(axis=0)
+    params[solution.kept[is_shifted] + spec.formula.intercept] = np.nan
+    if spec.formula.intercept and is_shifted.any():
+        params[0] = np.nan
+    return params
+
+
+class SplitSample(Selected):
+    """`model` is the selected model fitted on the validation rows, where its tests are valid, and `table` has them.
+
+    `selection` is the same model on the rows that chose it.
+    """
+
+    def __init__(
+        self,
+        chosen: Specification,
+        tested: Specification,
+        level: float,
+        sigma: float | None,
+        troubles: Troubles,
+        seed: int,
+    ) -> None:
+        self.selection, self.model = model_of(chosen, SELECTION_NOTE.format("")), model_of(tested).checked()
+        self.level, self.troubles, self.seed = level, troubles, seed
+        params = _estimable(tested)
+        errors, df = (
+            (tested.errors, tested.df_test) if sigma is None else (sigma * tested.fit.solution.unit_errors, math.inf)
+        )
+        margin = critical_value(level, df) * errors
+        columns = {"estimate": params, "std_error": errors, "lower": params - margin, "upper": params + margin}
+        columns |= {"pvalue": two_sided_p(params / errors, df), "selection_estimate": _estimable(chosen)}
+        self.table = Table.build(columns, tested.names, layout="plain")
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the valid intervals beside those from the rows that chose the model."""
+        naive = self.selection.conf_int(1 - self.level).assign(estimate=self.selection.params)
+        tables = {"Selection rows (naive)": naive, "Validation rows": self.table}
+        return plot_intervals({name: table.drop("Intercept", errors="ignore") for name, table in tables.items()}, ax)
+
+    def _parts(self) -> Iterator[str | Table]:
+        yield f"Selected on {self.selection.nobs} rows, and tested on the other {self.model.nobs}:"
+        yield f"{self.model.formula}\n"
+        yield self.table
+        yield f"\nIntervals are at {self.level:.0%}."
+        yield from self.troubles.sentences(2, "parts")
+
+
+def split_sample(
+    result: Any, *, validation: Any = 0.5, seed: int | None = None, level: float = 0.95, sigma: float | None = None
+) -> SplitSample:
+    """Rerun the search on part of the rows, and fit its choice on the rest, where the usual tests are valid.
+
+    `validation` is the share of rows kept for testing, or a boolean mask. `sigma` is a linear model's error standard
+    deviation, if it is known. The model chosen may differ from the one in `result`.
+    """
+    procedure, seed = Procedure.of(result, "split_sample"), fixed_seed(seed)
+    if sigma is not None and not (procedure.space.method.is_linear and number("sigma", sigma)):
+        raise StepselError("sigma must be positive, and goes with a linear model.")
+    is_selecting = procedure.source.fold_numbers(Folds.checked(validation, seed, is_split=True)) == TRAINING_ONLY
+    selecting, testing = procedure.sample.take(is_selecting), procedure.sample.take(~is_selecting)
+    rerun = procedure.rerun(selecting)
+    if rerun.fit is None:
+        raise FitError(
+            f"The search fails on only {len(selecting)} rows. Give a smaller validation share, or start smaller."
+        )
+    chosen, tested = (_on(procedure, sample, rerun.model) for sample in (selecting, testing))
+    if tested.df_resid == 0 and sigma is None and tested.method.estimates_dispersion:
+        raise FitError(f"{len(testing)} validation rows are too few to test {tested.formula}. Give a larger share.")
+    is_singular = (
+        np.isnan(tested.fit.solution.params).sum() > np.isnan(procedure.space.fit(rerun.model).solution.params).sum()
+    )
+    troubles = Troubles.total([rerun.troubles, Troubles(procedure.loses_level(testing), int(is_singular))])
+    return SplitSample(chosen, tested, share("level", level), sigma, troubles, seed)
+
+
+def _on(procedure: Procedure, sample: Sample, model: list[int]) -> Specification:
+    start, source = procedure.start, procedure.source.with_sample(sample)
+    formula = procedure.plan.scope.formula_of(model)
+    return replace(start, dataset=start.dataset.restricted(source), formula=formula, source=source)

@@ -1,0 +1,85 @@
+"""The prediction error of the whole procedure, selecting anew in each fold."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stepsel.arrays import Ints
+from stepsel.errors import FitError
+from stepsel.inference.procedure import Procedure, Troubles
+from stepsel.inference.repeating import fixed_seed, repeat
+from stepsel.report.plots.inference import plot_fold_errors
+from stepsel.report.table import Report, Table
+from stepsel.sources.folds import Folds
+
+
+class _Fold(NamedTuple):
+    model: list[int]
+    rows: int
+    weight: float
+    deviance: float
+    troubles: Troubles
+
+
+class CrossValidated(Report):
+    """`error` is the held-out mean squared error (mean deviance for a GLM), and `in_sample_error` the optimistic one.
+
+    `rsquared` and `in_sample_rsquared` are the same as shares of the null deviance, and `folds` has each fold's model.
+    """
+
+    def __init__(self, procedure: Procedure, folds: list[_Fold], seed: int) -> None:
+        original, labels = procedure.original, procedure.labels
+        assert original.fit is not None
+        weights, deviances = np.array([(fold.weight, fold.deviance) for fold in folds]).T
+        self.seed, self.troubles = seed, Troubles.total(fold.troubles for fold in folds)
+        self.error, self.in_sample_error = float(deviances.sum() / weights.sum()), original.fit.deviance / weights.sum()
+        self.rsquared, self.in_sample_rsquared = 1 - deviances.sum() / original.null_deviance(), original.r_squared()
+        self.standard_error = float(np.std(deviances / weights, ddof=1) / np.sqrt(len(folds)))
+        columns = {"rows": [fold.rows for fold in folds], "error": deviances / weights}
+        terms = [tuple(labels[term] for term in fold.model) for fold in folds]
+        self.folds = Table.build(columns | {"terms": terms}, range(1, len(folds) + 1), layout="plain")
+        self.inclusion = pd.Series([np.mean([label in one for one in terms]) for label in labels], labels)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each fold's error beside the overall and the in-sample figures."""
+        return plot_fold_errors(self.folds["error"], self.error, self.in_sample_error, ax)
+
+    def _parts(self) -> Iterator[str | Table]:
+        yield f"Cross-validation of the whole search: {len(self.folds)} folds\n"
+        columns = {"error": [self.in_sample_error, self.error], "r2": [self.in_sample_rsquared, self.rsquared]}
+        yield Table.build(columns, ["In sample (optimistic)", "Cross-validated"], layout="plain")
+        distinct = len(set(map(frozenset, self.folds["terms"])))
+        yield f"\nThe error's standard error over folds is {self.standard_error:.3g}."
+        yield f"Distinct models selected: {distinct}."
+        yield from self.troubles.sentences(len(self.folds), "training sets")
+
+
+def cross_validate(
+    result: Any, *, folds: Any = 10, seed: int | None = None, n_jobs: int = 1, progress: bool = True
+) -> CrossValidated:
+    """Estimate the prediction error of selecting and fitting together. `folds` is a count, or a label for each row."""
+    procedure, seed = Procedure.of(result, "cross_validate"), fixed_seed(seed)
+    numbers = procedure.source.fold_numbers(Folds.checked(folds, seed, is_split=False))
+    work, count = partial(_held_out, procedure, numbers), int(numbers.max()) + 1
+    outcomes = repeat(work, count, batch=1, title="Cross-validating", unit="folds", n_jobs=n_jobs, progress=progress)
+    return CrossValidated(procedure, outcomes, seed)
+
+
+def _held_out(procedure: Procedure, numbers: Ints, jobs: range) -> list[_Fold]:
+    folds = []
+    for fold in jobs:
+        rerun, held_out = (
+            procedure.rerun(procedure.sample.take(numbers != fold)),
+            procedure.sample.take(numbers == fold),
+        )
+        if rerun.fit is None:
+            raise FitError(
+                f"The search fails on the {rerun.space.nobs} rows outside fold {fold + 1}: they are too few for the "
+                "starting model, or their response is constant. Use more folds or a smaller starting model."
+            )
+        weight = float(held_out.prior_weights.sum())
+        folds.append(_Fold(rerun.model, len(held_out), weight, rerun.deviance_on(held_out), rerun.troubles))
+    return folds

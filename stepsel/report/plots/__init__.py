@@ -1,0 +1,1 @@
+"""Plots. matplotlib is an extra, and loads on first use. Each function takes axes and returns them."""
