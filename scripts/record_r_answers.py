@@ -1,17 +1,21 @@
 """Records R's answers for the tests, which then need no R: uv run python scripts/record_r_answers.py"""
 
 import json
+import subprocess
+import tempfile
+from pathlib import Path
 
 from ask_r import TESTS, ask_r, r_cases
+from designs import redundant
 
 import stepsel
 
 HIGHWAY = "log(len) + shld + log(adt) + log(trks) + lane + slim + lwid + itg + log(sigs1) + acpt + htype"
-# R's tables do not show what a refit gives where a term's coding depends on its neighbours; other tests cover that.
 GLMS = [family for family in r_cases.RESPONSES if family]
 
 
 def keeps_its_coding(case):
+    """Elsewhere R's tables do not show what a refit gives; other tests cover that."""
     model = r_cases.fit(case, r_cases.frame(case["data"]))
     space = stepsel.step(model, case["upper"], steps=0, trace=False).space
     return space.has_fixed_coding(space.scope.start) and not ("offset" in case["formula"] and case["test"] == "Rao")
@@ -28,6 +32,10 @@ def main():
     cases += filter(keeps_its_coding, drawn)
     lines = (json.dumps({"case": case, "answer": answer}) for case, answer in zip(cases, ask_r(cases)))
     (TESTS / "recorded" / "models.jsonl").write_text("\n".join(lines) + "\n")
+    with tempfile.TemporaryDirectory() as folder:
+        redundant().to_csv(frame := Path(folder, "frame.csv"), index=False)
+        script = Path(__file__).with_name("other_answers.R")
+        subprocess.run(["Rscript", script, frame, TESTS / "recorded" / "other.json"], check=True)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ from stepsel.public.subsets import best_model, best_subsets, near_best
 from stepsel.report.table import Table
 from stepsel.scoring.criteria import CrossValidation, Holdout
 from stepsel.scoring.significance import PartialF
+from stepsel.sources.moments import Moments
 
 __all__ = [
     "CrossValidation",
@@ -49,6 +50,7 @@ __all__ = [
     "LinearModel",
     "MissingDataWarning",
     "MissingExtraError",
+    "Moments",
     "PartialF",
     "ScopeError",
     "StepResult",

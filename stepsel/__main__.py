@@ -1,6 +1,7 @@
 """`python -m stepsel` runs a teaching example and prints its traces and tables."""
 
 import argparse
+import math
 
 from stepsel import StepResult, anova, datasets, lm, step
 
@@ -21,8 +22,16 @@ def highway() -> None:
     print(anova(smallest, backward))
 
 
+def sat() -> None:
+    data = datasets.load_sat_summary()
+    full = lm("sat ~ takers + income + public + expend + years + rank", data)
+    show("Backward elimination by AIC", step(full, trace=False))
+    show("Stepwise selection from nothing", step(lm("sat ~ 1", data), full.formula, trace=False))
+    show("Backward elimination with k = log(n)", step(full, k=math.log(full.nobs), trace=False))
+
+
 def main() -> None:
-    examples = {"highway": highway}
+    examples = {"highway": highway, "sat": sat}
     parser = argparse.ArgumentParser(prog="python -m stepsel", description="Run a teaching example.")
     parser.add_argument("example", nargs="?", default="highway", choices=examples)
     examples[parser.parse_args().example]()

@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import random
 from collections.abc import Collection
 from numbers import Integral, Real
 from types import ModuleType
@@ -31,6 +32,11 @@ def share(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise StepselError(f"{name} must lie strictly between 0 and 1; got {value!r}.")
     return float(value)
+
+
+def fixed_seed(seed: int | None) -> int:
+    """Without a seed, draw one, so that a result can still say how to repeat it."""
+    return random.SystemRandom().randrange(2**32) if seed is None else whole_number("seed", seed)
 
 
 def job_count(value: object) -> int:

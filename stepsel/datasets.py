@@ -8,6 +8,7 @@ import pandas as pd
 
 from stepsel.arguments import one_of, whole_number
 from stepsel.errors import DataError
+from stepsel.sources.moments import Moments
 
 _SAT_FILE = "case1201.rda"
 _SAT_URL = f"https://raw.githubusercontent.com/cran/Sleuth3/d51acd84e9d592762f3c0bbd1ad1ae4cfcba0613/data/{_SAT_FILE}"
@@ -56,6 +57,12 @@ def load_sat() -> pd.DataFrame:
     sat = rdata.read_rda(path, default_encoding="ascii")["case1201"].reset_index(drop=True)
     sat.columns = [str(name).lower() for name in sat.columns]
     return sat.astype({"state": str, "sat": "int64", "takers": "int64", "income": "int64"})
+
+
+def load_sat_summary() -> Moments:
+    """The means, standard deviations and correlations of `load_sat` without Alaska. Bundled, so it works offline."""
+    table = pd.read_csv(_bundled("sat_summary.csv"), index_col=0, float_precision="round_trip")
+    return Moments.from_correlation(table[table.index], nobs=49, means=table["mean"], sds=table["sd"])
 
 
 def make_noise(n_rows: int = 100, n_predictors: int = 99, *, seed: int | None = None) -> pd.DataFrame:

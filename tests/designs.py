@@ -32,6 +32,14 @@ def with_outcomes(data, seed=0):
     )
 
 
+def redundant():
+    """Adds a square of x1, a sum of x2 and x3, and bands of x2, each with a little noise."""
+    data = with_outcomes(simple(90, 7))
+    noise = np.random.default_rng(8).standard_normal((3, 90))
+    band = pd.cut(data.x2 + 0.2 * noise[2], 3, labels=list("lmn")).astype(str)
+    return data.assign(square=data.x1**2 + 0.1 * noise[0], total=data.x2 + data.x3 + 0.2 * noise[1], band=band)
+
+
 def tangled(seed, rows=None):
     """Return a frame and a hierarchical list of terms: factors, interactions, near and exact collinearity."""
     rng = np.random.default_rng(seed)

@@ -18,12 +18,16 @@ MAX_LEVELS = 10_000
 MAX_CELLS = 500_000_000
 
 
+def check_level_count(name: str, count: int) -> None:
+    if count > MAX_LEVELS:
+        raise DataError(f"{name} has {count:,} levels; the limit is {MAX_LEVELS:,}. Merge levels, or leave it out.")
+
+
 class FactorEncoding:
     """A factor's levels, and patsy's contrasts for them."""
 
     def __init__(self, name: str, factor: Factor) -> None:
-        if len(factor.levels) > MAX_LEVELS:
-            raise DataError(f"{name} has {len(factor.levels):,} levels; the limit is {MAX_LEVELS:,}. Merge or drop it.")
+        check_level_count(name, len(factor.levels))
         self.levels = factor.levels
         self._name, self._ordered, self._contrast = name, factor.ordered, factor.contrast
 

@@ -52,6 +52,8 @@ class Expression:
         self._names = names.keys() | set()
         is_simple = not self._translation.has_attributes and not any(map(np.ndim, names.values()))
         self._is_elementwise = is_simple and all(_is_among(f, ELEMENTWISE) for f in functions.values())
+        # Without levels, factor()'s labels go to whichever values happen to be present.
+        is_simple = is_simple and ("labels" not in text or "levels" in text)
         self.is_row_by_row = is_simple and all(f is np.where or _is_among(f, ROW_BY_ROW) for f in functions.values())
 
     @property

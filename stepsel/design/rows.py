@@ -46,17 +46,18 @@ class RowOptions:
             if isinstance(value, str)
         }
         variables = Variables.find(written.values(), frame, namespace, {})
-        evaluated = variables.evaluate(list(written.values()), frame)
-        subset, weights, offset = (
-            evaluated[written[name]] if name in written else options.get(name)
-            for name in ("subset", "weights", "offset")
-        )
-        return cls(
-            None if subset is None else _read_subset(subset, frame),
-            None if weights is None else read_numbers(weights, "weights", frame),
-            None if offset is None else read_numbers(offset, "offset", frame),
-            written,
-            variables,
+        return cls(None, None, None, written, variables).on(frame, **options)
+
+    def on(self, frame: Frame, **arrays: Any) -> "RowOptions":
+        """Evaluate the expressions on a frame; the other options come from `arrays`."""
+        evaluated = self.variables.evaluate(list(self.written.values()), frame)
+        given = arrays | {name: evaluated[label] for name, label in self.written.items()}
+        subset, weights, offset = map(given.get, ("subset", "weights", "offset"))
+        return replace(
+            self,
+            chosen=None if subset is None else _read_subset(subset, frame),
+            weights=None if weights is None else read_numbers(weights, "weights", frame),
+            offset=None if offset is None else read_numbers(offset, "offset", frame),
         )
 
     def restricted(self, chosen: Mask) -> "RowOptions":

@@ -84,7 +84,7 @@ class Redundancy(Report):
     """`dropped` is in order, `rsquared` has each variable from all the others, and `table` the steps."""
 
     def __init__(self, labels: Sequence[str], predictability: _Predictability, cutoff: float) -> None:
-        kept, dropped, at_the_time = list(range(len(labels))), [], []
+        kept, dropped, at_the_time = list(range(len(labels))), list[int](), list[float]()
         values = predictability.among(kept)
         self.rsquared, self.cutoff = pd.Series(values, labels), cutoff
         while len(kept) > 1 and values.max() >= cutoff:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import whole_number
+from stepsel.arguments import fixed_seed, whole_number
 from stepsel.arrays import Floats
 from stepsel.errors import FitError
 from stepsel.fitting.glm import Glm
 from stepsel.inference.procedure import Procedure, Rerun, Troubles
-from stepsel.inference.repeating import fixed_seed, generator, repeat
+from stepsel.inference.repeating import generator, repeat
 from stepsel.report.plots.inference import plot_null_distribution
 from stepsel.report.table import Report, Table
 

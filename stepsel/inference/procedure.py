@@ -134,5 +134,6 @@ class Procedure:
 
     def loses_level(self, sample: Sample) -> bool:
         return any(
-            len(sample.values[label].used_levels()) < len(whole.used_levels()) for label, whole in self.factors()
-        )  # type: ignore[union-attr]
+            len(whole.used_levels()) > len(Factor.of(sample.values[label], label).used_levels())
+            for label, whole in self.factors()
+        )

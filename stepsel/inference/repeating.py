@@ -5,16 +5,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from stepsel.arguments import job_count, whole_number
+from stepsel.arguments import job_count
 from stepsel.progress import progress_bar
 from stepsel.threads import one_blas_thread
 
 T = TypeVar("T")
-
-
-def fixed_seed(seed: int | None) -> int:
-    """Without a seed, draw one, so that the result can still say how to repeat it."""
-    return int(np.random.default_rng().integers(2**32)) if seed is None else whole_number("seed", seed)
 
 
 def generator(seed: int, job: int) -> np.random.Generator:

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from stepsel.arguments import number, share
+from stepsel.arguments import fixed_seed, number, share
 from stepsel.arrays import Floats
 from stepsel.design.sample import Sample
 from stepsel.distributions import critical_value, two_sided_p
 from stepsel.errors import FitError, StepselError
 from stepsel.fitting.specification import Specification
 from stepsel.inference.procedure import Procedure, Troubles
-from stepsel.inference.repeating import fixed_seed
 from stepsel.public.models import model_of
 from stepsel.public.results import Selected
 from stepsel.report.plots.inference import plot_intervals

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import whole_number
+from stepsel.arguments import fixed_seed, whole_number
 from stepsel.errors import FitError, FitWarning, warn
 from stepsel.inference.procedure import Procedure, Troubles
-from stepsel.inference.repeating import fixed_seed, repeat
+from stepsel.inference.repeating import repeat
 from stepsel.inference.resampling import Resample, can_stack, resample
 from stepsel.report.plots.inference import plot_coefficient_spread, plot_shares
 from stepsel.report.table import Report, Table

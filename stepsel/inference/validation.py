@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from stepsel.arguments import fixed_seed
 from stepsel.arrays import Ints
 from stepsel.errors import FitError
 from stepsel.inference.procedure import Procedure, Troubles
-from stepsel.inference.repeating import fixed_seed, repeat
+from stepsel.inference.repeating import repeat
 from stepsel.report.plots.inference import plot_fold_errors
 from stepsel.report.table import Report, Table
 from stepsel.sources.folds import Folds

@@ -126,5 +126,5 @@ def _same_places(first: Specification, other: Specification) -> bool:
     if not (first.source.has_rows and other.source.has_rows):
         return True
     ours, theirs = row_source(first.source, ""), row_source(other.source, "")
-    is_same_frame = ours.frame_index.equals(theirs.frame_index)
+    is_same_frame = ours.frame.table.index.equals(theirs.frame.table.index)
     return not is_same_frame or np.array_equal(ours.sample.positions, theirs.sample.positions)

@@ -10,8 +10,9 @@ from stepsel.fitting.fit import Method
 from stepsel.fitting.specification import Specification
 from stepsel.formula.scope import Scope, ScopeLike, bounds
 from stepsel.formula.tokens import names_in
-from stepsel.scoring.criteria import NAMED, Aic, Criterion, Custom
+from stepsel.scoring.criteria import NAMED, Aic, Criterion, Custom, HeldOut
 from stepsel.scoring.scorer import Space
+from stepsel.scoring.significance import PartialF
 
 _NOTES = {
     "separated": (
@@ -56,9 +57,14 @@ def free_columns(spec: Specification, scope: ScopeLike) -> list[str]:
     return [name for name in spec.dataset.names if name not in used]
 
 
-def open_space(spec: Specification, scope: Scope) -> tuple[Specification, Space]:
+def open_space(spec: Specification, scope: Scope, *criteria: Criterion | None) -> tuple[Specification, Space]:
     """Fix the rows once, over the whole scope. Returns the model on those rows, and the space to search."""
     start = spec.widened(scope.upper, caller_namespace())
+    for criterion in criteria:
+        if isinstance(criterion, HeldOut):
+            start.source.expect(criterion.folds)
+        elif criterion is not None and not (criterion.is_of_rss_and_rank or isinstance(criterion, PartialF)):
+            start.source.rows(criterion.name)
     return start, Space(start.source, scope, spec.method)
 
 

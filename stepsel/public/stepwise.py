@@ -77,7 +77,7 @@ def step(
         raise StepselError("PartialF tests moves and gives a model no score, so it cannot be choose=.")
     if len(resolved.start) == len(resolved.terms) and (direction == "forward" or not resolved.terms):
         warn("The scope has no term to add: in a scope, '.' means the current terms. For every column use scope='all'.")
-    start, space = open_space(spec, resolved)
+    start, space = open_space(spec, resolved, plan.criterion, plan.choose)
     result = StepResult(start, space, search(plan, space), test)
     _check_size(result)
     warn_of_lost_rows(space)

@@ -107,7 +107,7 @@ def _search(
         job_count(n_jobs),
         progress,
     )
-    start, space = open_space(spec, resolved)
+    start, space = open_space(spec, resolved, criterion)
     search = ExactSearch(start, space, plan)
     warn_of_lost_rows(space)
     warn_of_notes(space.notes)

@@ -138,25 +138,25 @@ class HeldOut(Criterion):
 class CrossValidation(HeldOut):
     """Select by k-fold cross-validation: the summed held-out squared error, or deviance for a GLM.
 
-    `folds` is a count, or one label for each row, which allows grouped or time-ordered folds. The same `seed` gives the
-    same folds.
+    `folds` is a count, or one label for each row (or a column of them, by name), for grouped or time-ordered folds. The
+    same `seed` gives the same folds.
     """
 
     name = "CV"
 
-    def __init__(self, folds: Any = 10, *, seed: int = 0) -> None:
+    def __init__(self, folds: Any = 10, *, seed: int | None = 0) -> None:
         self.folds = Folds.checked(folds, seed, is_split=False)
 
 
 class Holdout(HeldOut):
     """Select by the error on validation rows, fitting on the others. The final model is fitted on all rows.
 
-    `validation` is a share of the rows, drawn by `seed`, or a boolean mask.
+    `validation` is a share of the rows, drawn by `seed`, or a boolean mask (or a column of it, by name).
     """
 
     name = "Holdout"
 
-    def __init__(self, validation: Any = 0.3, *, seed: int = 0) -> None:
+    def __init__(self, validation: Any = 0.3, *, seed: int | None = 0) -> None:
         self.folds = Folds.checked(validation, seed, is_split=True)
 
 

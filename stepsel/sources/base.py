@@ -27,7 +27,8 @@ class Source(ABC):
     variables: Variables
     described_as = "these data"
 
-    def __init__(self) -> None:
+    def __init__(self, response: str | None) -> None:
+        self.response = response
         self._reduced: tuple[list[Block], Problem] | None = None
 
     @property
@@ -52,16 +53,19 @@ class Source(ABC):
         return False
 
     def rows(self, purpose: str) -> Sample:
-        raise self._lacks_rows(purpose)
+        raise self.lacks_rows(purpose)
 
-    def _lacks_rows(self, purpose: str) -> DataError:
+    def lacks_rows(self, purpose: str) -> DataError:
         return DataError(f"{purpose} needs the individual rows in memory, which {self.described_as} do not give.")
 
     @abstractmethod
     def reduce(self, blocks: Sequence[Block]) -> Reduction: ...
 
+    def expect(self, folds: Folds) -> None:  # noqa: B027
+        """Say that these folds will be asked for, so that one pass over the data can serve both needs."""
+
     def reduce_by_fold(self, blocks: Sequence[Block], folds: Folds) -> dict[int, Reduction]:
-        raise self._lacks_rows("Holding rows out")
+        raise self.lacks_rows("Holding rows out")
 
     def blocks(self, formula: Formula) -> list[Block]:
         return code_terms(formula.terms, self.encoding.factors, intercept=formula.intercept)
@@ -72,14 +76,17 @@ class Source(ABC):
             held, problem = self._reduced
             if held == blocks:
                 return problem
-            if (columns := self._find(blocks, held)) is not None:
+            if (columns := self.find(blocks, held)) is not None:
                 return problem.select(np.array(columns, int))
         problem = Problem.standardize(self.reduce(blocks), intercept=intercept)
+        if self.response is not None and not (self.has_rows or problem.response.any()):
+            raise DataError(f"The response {self.response} is constant, so there is nothing to explain.")
         if self._reduced is None or len(blocks) >= len(self._reduced[0]):
             self._reduced = list(blocks), problem
         return problem
 
-    def _find(self, blocks: Sequence[Block], held: Sequence[Block]) -> list[int] | None:
+    def find(self, blocks: Sequence[Block], held: Sequence[Block]) -> list[int] | None:
+        """Return the blocks' columns among those of `held`, or None if some are not there."""
         starts = [0, *accumulate(self.encoding.widths(held))]
         places = dict(zip(held, range(len(held))))
         columns: list[int] = []

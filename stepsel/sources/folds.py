@@ -6,64 +6,77 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import share, whole_number
+from stepsel.arguments import fixed_seed, share, whole_number
 from stepsel.arrays import Ints
-from stepsel.design.frame import aligned
+from stepsel.design.frame import Frame, aligned
 from stepsel.errors import DataError
 
 TRAINING_ONLY = -1  # the fold of rows that are never held out
+_DECK = 65_536  # rows are shuffled this many at a time, so that a partition can draw its own folds
 
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """`given` is a count or a label for each row; for a single split, a share or a mask of the rows held out."""
+    """`given` is a count or, for a single split, a share; or else labels (a mask), or the column that holds them."""
 
     given: Any
     seed: int
     is_split: bool
 
     @classmethod
-    def checked(cls, given: Any, seed: int, *, is_split: bool) -> "Folds":
+    def checked(cls, given: Any, seed: int | None, *, is_split: bool) -> "Folds":
         if np.ndim(given) > 0:
             given = given.copy() if isinstance(given, pd.Series) else np.array(given)
-        elif is_split:
-            share("validation", given)
-        else:
-            whole_number("folds", given, least=2)
-        return cls(given, whole_number("seed", seed), is_split)
+        elif not isinstance(given, str):
+            given = share("validation", given) if is_split else whole_number("folds", given, least=2)
+        return cls(given, fixed_seed(seed), is_split)
 
     @property
     def is_random(self) -> bool:
-        return np.ndim(self.given) == 0
+        return isinstance(self.given, int | float)
 
-    def draw(self, rows: int, stream: int = 0) -> Ints:
-        """Deal rows into folds of equal size."""
-        order = np.random.default_rng([self.seed, stream]).permutation(rows)
-        if self.is_split:
-            return np.where(order < round(self.given * rows), 0, TRAINING_ONLY)
-        return (order + stream) % self.given
+    def draw(self, total: int, start: int, count: int) -> Ints:
+        """Deal `total` rows into folds of equal size, and return those of `count` rows from `start`."""
+        if not self.is_split and self.given > total:
+            raise DataError(f"folds={self.given} is more than the {total} rows. For leave-one-out use 'press'.")
+        decks = []
+        for first in range(start - start % _DECK, start + count, _DECK):
+            size = min(_DECK, total - first)
+            order = np.random.default_rng([self.seed, first]).permutation(size)
+            held_out = np.where(order < round(self.given * size), 0, TRAINING_ONLY) if self.is_split else None
+            decks.append((first + order) % self.given if held_out is None else held_out)
+        return np.concatenate(decks)[start % _DECK :][:count]
 
-    def assign(self, positions: Ints, index: pd.Index, fixed_positions: Ints) -> Ints:
+    def assign(self, positions: Ints, frame: Frame, fixed_positions: Ints) -> Ints:
         """Number each row's fold. Rows are given by their places in the frame, so copies of one share a fold."""
         if self.is_random:
             distinct, inverse = np.unique(positions, return_inverse=True)
-            if not self.is_split and self.given > len(distinct):
-                raise DataError(
-                    f"folds={self.given} is more than the {len(distinct)} rows. For leave-one-out use 'press'."
-                )
-            numbers = self.draw(len(distinct))[inverse]
+            numbers = self.draw(len(distinct), 0, len(distinct))[inverse]
         else:
-            numbers = self._read(positions, index, fixed_positions)
-        if len(np.unique(numbers)) < 2:
-            raise DataError(f"{self._name} must leave some rows to fit on and some to hold out.")
+            labels = self.labels(self._read(positions, frame, fixed_positions))
+            numbers = labels if self.is_split else pd.factorize(labels)[0]
+        self.check_count(1 + int(numbers.min() < numbers.max()))
         return numbers
+
+    def labels(self, given: Any) -> Any:
+        if pd.isna(given).any():
+            raise DataError(f"{self._name} has missing entries. Give every row one.")
+        if not self.is_split:
+            return given
+        if pd.api.types.infer_dtype(given) != "boolean":
+            raise DataError("validation must be a share, or true for each row that is held out and false for the rest.")
+        return np.where(given.astype(bool), 0, TRAINING_ONLY)
+
+    def check_count(self, distinct: int) -> None:
+        if distinct < 2:
+            raise DataError(f"{self._name} must leave some rows to fit on and some to hold out.")
 
     @property
     def _name(self) -> str:
         return "validation" if self.is_split else "folds"
 
-    def _read(self, positions: Ints, index: pd.Index, fixed_positions: Ints) -> Ints:
-        given = self.given
+    def _read(self, positions: Ints, frame: Frame, fixed_positions: Ints) -> Any:
+        given, index = frame.series(self.given) if isinstance(self.given, str) else self.given, frame.table.index
         if isinstance(given, pd.Series):
             is_for_rows_used = len(given) == len(fixed_positions) < len(index)
             given = aligned(given, index[fixed_positions] if is_for_rows_used else index, self._name).to_numpy()
@@ -72,11 +85,4 @@ class Folds:
             raise DataError(
                 f"{self._name} has {len(given)} entries; it needs one for each of the {len(index)} rows{used}."
             )
-        labels = given[positions if len(given) == len(index) else np.searchsorted(fixed_positions, positions)]
-        if pd.isna(labels).any():
-            raise DataError(f"{self._name} has missing entries. Give every row one.")
-        if not self.is_split:
-            return pd.factorize(labels)[0]
-        if pd.api.types.infer_dtype(labels) != "boolean":
-            raise DataError("validation must be a share, or true for each row that is held out and false for the rest.")
-        return np.where(labels.astype(bool), 0, TRAINING_ONLY)
+        return given[positions if len(given) == len(index) else np.searchsorted(fixed_positions, positions)]

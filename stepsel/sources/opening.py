@@ -3,13 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stepsel.design.frame import Frame
+from stepsel.design.frame import Frame, is_dask
 from stepsel.design.rows import RowOptions
 from stepsel.sources.base import Dataset
+from stepsel.sources.moments import MomentDataset, Moments
+from stepsel.sources.partitions import PartitionDataset
 from stepsel.sources.rows import FrameDataset
 
 
 def open_data(data: Any, namespace: Mapping[str, Any], **options: Any) -> Dataset:
     """`options` are `subset`, `weights` and `offset`."""
+    if isinstance(data, Moments):
+        return MomentDataset(data, **options)
+    if is_dask(data):
+        return PartitionDataset.open(data, namespace, **options)
     frame = Frame(data)
     return FrameDataset(frame, RowOptions.read(frame, namespace, **options))

@@ -41,10 +41,10 @@ def reduce_folds(sample: Sample, blocks: Sequence[Block], numbers: Ints) -> dict
 
 
 class RowSource(Source):
-    def __init__(self, sample: Sample, variables: Variables, index: pd.Index, losses: Losses) -> None:
-        super().__init__()
+    def __init__(self, sample: Sample, variables: Variables, frame: Frame, losses: Losses) -> None:
+        super().__init__(None)
         self.sample, self.variables, self.encoding = sample, variables, sample.encoding
-        self.frame_index, self._losses = index, losses
+        self.frame, self._losses = frame, losses
         self._fixed_positions = sample.positions
 
     @property
@@ -69,7 +69,7 @@ class RowSource(Source):
 
     @property
     def index(self) -> pd.Index:
-        return self.frame_index[self.sample.positions]
+        return self.frame.table.index[self.sample.positions]
 
     def rows(self, purpose: str) -> Sample:
         return self.sample
@@ -81,11 +81,11 @@ class RowSource(Source):
         return reduce_folds(self.sample, blocks, self.fold_numbers(folds))
 
     def fold_numbers(self, folds: Folds) -> Ints:
-        return folds.assign(self.sample.positions, self.frame_index, self._fixed_positions)
+        return folds.assign(self.sample.positions, self.frame, self._fixed_positions)
 
     def with_sample(self, sample: Sample) -> "RowSource":
         """The same variables on resampled rows, or with another response."""
-        source = RowSource(sample, self.variables, self.frame_index, Losses())
+        source = RowSource(sample, self.variables, self.frame, Losses())
         source._fixed_positions = self._fixed_positions
         return source
 
@@ -107,13 +107,19 @@ class FrameDataset(Dataset):
         known: Mapping[str, str | Expression],
         *,
         binomial: bool = False,
-    ) -> RowSource:
+    ) -> Source:
+        variables = self.find_variables(formula, namespace, known)
+        sample, losses = fix_rows(formula, variables, self.frame, self.options, binomial=binomial)
+        return RowSource(sample, variables, self.frame, losses)
+
+    def find_variables(
+        self, formula: Formula, namespace: Mapping[str, Any], known: Mapping[str, str | Expression]
+    ) -> Variables:
         variables = Variables.find(labels_of(formula), self.frame, namespace, known)
         if len(formula.mentioned) > len(formula.variables) + len(formula.offsets):
             # A misspelt name after a minus sign would otherwise leave its column in the model.
             Variables.find(set(formula.mentioned) - variables.readers.keys(), self.frame, namespace, known)
-        sample, losses = fix_rows(formula, variables, self.frame, self.options, binomial=binomial)
-        return RowSource(sample, variables, self.frame.table.index, losses)
+        return variables
 
     def restricted(self, source: Source) -> "FrameDataset":
         if source.nobs == len(self.frame):

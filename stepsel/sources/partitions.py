@@ -1,0 +1,194 @@
+"""A Dask DataFrame, reduced where it lies: one pass for factors' levels, if there are any, and one for the numbers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stepsel.design.columns import Factor
+from stepsel.design.encoding import Encoding
+from stepsel.design.expression import Expression
+from stepsel.design.frame import Frame
+from stepsel.design.rows import Losses, RowOptions, check_any_rows, encode
+from stepsel.design.variables import Variables
+from stepsel.errors import DataError
+from stepsel.formula.coding import Block
+from stepsel.formula.terms import Formula
+from stepsel.linalg.reduction import Reduction, merge
+from stepsel.sources import partition_tasks as tasks
+from stepsel.sources.base import Source
+from stepsel.sources.folds import TRAINING_ONLY, Folds
+from stepsel.sources.rows import FrameDataset
+
+_FAN_IN = 16
+
+
+class PartitionDataset(FrameDataset):
+    """`frame` has the columns and no rows.
+
+    `required` are variables of an earlier search, which still decide the rows.
+    """
+
+    def __init__(self, data: Any, frame: Frame, options: RowOptions, required: Mapping[str, str | Expression]) -> None:
+        super().__init__(frame, options)
+        self.data, self._required = data, required
+
+    @classmethod
+    def open(cls, data: Any, namespace: Mapping[str, Any], **options: Any) -> "PartitionDataset":
+        for name in (name for name, value in options.items() if not isinstance(value, str | None)):
+            raise DataError(f"With a Dask DataFrame, {name} must be a column's name or an expression over the columns.")
+        frame = Frame(pd.DataFrame(columns=data.columns).astype(data.dtypes.to_dict()))
+        dataset = cls(data.copy(), frame, RowOptions.read(frame, namespace, **options), {})
+        _check_row_by_row(dataset.options.variables)
+        return dataset
+
+    def source(
+        self,
+        formula: Formula,
+        namespace: Mapping[str, Any],
+        known: Mapping[str, str | Expression],
+        *,
+        binomial: bool = False,
+    ) -> "PartitionSource":
+        variables = Variables({**self._required, **self.find_variables(formula, namespace, known).readers})
+        _check_row_by_row(variables)
+        return PartitionSource(self, tasks.Recipe(formula, variables, self.options))
+
+    def restricted(self, source: Source) -> "PartitionDataset":
+        return PartitionDataset(self.data, self.frame, self.options, source.variables.readers)
+
+
+def _check_row_by_row(variables: Variables) -> None:
+    for label, reader in variables.readers.items():
+        if isinstance(reader, Expression) and not reader.is_row_by_row:
+            raise DataError(
+                f"{label} may depend on other rows, so it cannot be computed partition by partition. "
+                "Add it to the Dask DataFrame as a column first."
+            )
+
+
+class PartitionSource(Source):
+    """Nothing is read until a number is needed, so a starting model costs no pass of its own."""
+
+    described_as = "a Dask DataFrame's partitions"
+
+    def __init__(self, dataset: PartitionDataset, recipe: tasks.Recipe) -> None:
+        super().__init__(recipe.formula.response)
+        self._dataset, self._recipe, self.variables = dataset, recipe, recipe.variables
+        self._folds: list[Folds] = []
+        self._summaries: list[tuple[list[Block], list[Folds], tasks.Summary]] = []
+
+    def expect(self, folds: Folds) -> None:
+        if not (folds.is_random or isinstance(folds.given, str)):
+            raise DataError("With a Dask DataFrame, give a number of folds, a share, or the name of a column.")
+        if folds not in self._folds:
+            self._folds.append(folds)
+
+    @cached_property
+    def encoding(self) -> Encoding:  # type: ignore[override]
+        frame, labels = self._dataset.frame, self._recipe.formula.variables
+        columns = {name for label in labels for name in self.variables.columns(label)}
+        if all(frame.series(name).dtype.kind in "fiumM" for name in columns):
+            values = self.variables.evaluate(labels, frame).values()
+            if not any(isinstance(column, Factor) or column.ndim > 1 for column in values):
+                return Encoding({}, {})
+        factors = {
+            label: encode(label, factor, np.array([counts[level] for level in factor.levels]))
+            for label, (factor, counts) in self._survey.factors.items()
+        }
+        return Encoding(factors, {label: width for label, width in self._survey.widths.items() if width})
+
+    @property
+    def nobs(self) -> int:
+        return self._totals.rows
+
+    @property
+    def losses(self) -> Losses:
+        return self._totals.losses
+
+    @property
+    def log_weights(self) -> float:
+        return self._totals.log_weights
+
+    @property
+    def is_weighted(self) -> bool:
+        return self._recipe.options.weights is not None
+
+    def reduce(self, blocks: Sequence[Block]) -> Reduction:
+        return merge(list(self._parts(blocks, None).values()))
+
+    def reduce_by_fold(self, blocks: Sequence[Block], folds: Folds) -> dict[int, Reduction]:
+        self.expect(folds)
+        parts = self._parts(blocks, folds)
+        folds.check_count(len(parts))
+        return parts if folds.is_split or folds.is_random else dict(enumerate(parts.values(), TRAINING_ONLY + 1))
+
+    @property
+    def _totals(self) -> tasks.Summary:
+        if not self._summaries:
+            self._summarise(self.blocks(self._recipe.formula))
+        return self._summaries[0][2]
+
+    def _parts(self, blocks: Sequence[Block], folds: Folds | None) -> dict[Any, Reduction]:
+        _ = self._totals
+        for held, split_by, summary in self._summaries:
+            if (columns := self.find(blocks, held)) is not None and (folds is None or folds in split_by):
+                pick = [0, *(column + 1 for column in columns), -1]
+                parts = summary.parts[0 if folds is None else split_by.index(folds)]
+                return {fold: Reduction(part.factor[pick], part.shift[pick]) for fold, part in parts.items()}
+        self._summarise(list(blocks))
+        return self._parts(blocks, folds)
+
+    @cached_property
+    def _survey(self) -> tasks.Survey:
+        found: tasks.Survey = self._pass(tasks.survey, tasks.merge_surveys, lambda _: ())
+        check_any_rows(sum(found.rows), found.losses)
+        return found
+
+    def _summarise(self, blocks: list[Block]) -> None:
+        folds = list(self._folds)
+        before = [0, *accumulate(self._survey.rows)] if any(one.is_random for one in folds) else None
+        encoding = self.encoding
+
+        def arguments(partition: int) -> tuple[Any, ...]:
+            return encoding, blocks, folds, (before[partition], before[-1]) if before else (0, 0)
+
+        summary = self._pass(tasks.summarise, tasks.merge_summaries, arguments)
+        check_any_rows(summary.rows, summary.losses)
+        self._summaries.append((blocks, folds, summary))
+
+    def _pass(
+        self, task: Callable[..., Any], combine: Callable[..., Any], arguments: Callable[[int], tuple[Any, ...]]
+    ) -> Any:
+        """Map a task over the partitions and merge on the cluster, in a fixed order so that reruns agree exactly."""
+        from dask import delayed
+
+        frame = self._dataset.frame
+        names = {
+            name
+            for each in (self.variables, self._recipe.options.variables)
+            for v in each.readers
+            for name in each.columns(v)
+        }
+        names |= {one.given for one in self._folds if not one.is_random}
+        columns = frame.table.columns[sorted(map(frame.position, names))].tolist()
+        pieces = [
+            delayed(_Bound(task, self._recipe, *arguments(number)), pure=False)(partition)
+            for number, partition in enumerate(self._dataset.data[columns].to_delayed())
+        ]
+        while len(pieces) > 1:
+            pieces = [delayed(combine)(*pieces[start : start + _FAN_IN]) for start in range(0, len(pieces), _FAN_IN)]
+        return pieces[0].compute()
+
+
+class _Bound:
+    """A task with its arguments, kept opaque so that Dask does not take them apart."""
+
+    def __init__(self, task: Callable[..., Any], *arguments: Any) -> None:
+        self._task, self._arguments, self.__name__ = task, arguments, task.__name__
+
+    def __call__(self, table: pd.DataFrame) -> Any:
+        return self._task(table, *self._arguments)
