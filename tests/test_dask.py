@@ -103,7 +103,8 @@ def test_a_worker_killed_mid_run_changes_nothing(lazy, tmp_path):
         (lambda data: glm("won ~ x1", data, "binomial"), "GLM"),
         (lambda data: step(lm("y ~ x1", data), criterion="press"), "PRESS"),
         (lambda data: step(lm("y ~ x1", data), engine="refit"), "refit"),
-        (lambda data: lm("y ~ x1", data).predict(data), "map_partitions"),
+        (lambda data: lm("y ~ x1", data).resid, "Residuals"),
+        (lambda data: data.map_partitions(lm("y ~ x1", data).predict, meta=(None, float)).compute(), "directly"),
     ],
 )
 def test_what_cannot_be_done_by_partition_is_refused(lazy, call, named):
@@ -113,5 +114,5 @@ def test_what_cannot_be_done_by_partition_is_refused(lazy, call, named):
 
 def test_predictions_by_partition(data, lazy):
     model = lm("y ~ x1 + g", lazy)
-    predicted = lazy.map_partitions(model.predict, meta=(None, float)).compute()
+    predicted = model.predict(lazy).compute()
     np.testing.assert_allclose(predicted, lm("y ~ x1 + g", data).predict(data))

@@ -21,15 +21,18 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(data), "to_delayed") and hasattr(type(data), "columns") and data.ndim == 2
 
 
+def without_rows(dask_frame: Any) -> pd.DataFrame:
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(dask_frame)
+
+
 def to_pandas(data: Any) -> pd.DataFrame:
     """The one conversion: pandas, a dict of arrays, a record array, or any Arrow-compatible table such as Polars'."""
     if isinstance(data, pd.DataFrame):
         return data
     if is_dask(data):
-        raise DataError(
-            "This needs the rows in memory, and stepsel never collects a Dask DataFrame by itself. "
-            "To predict, use data.map_partitions(model.predict, meta=(None, float))."
-        )
+        raise DataError("This needs the rows in memory, and stepsel never collects a Dask DataFrame by itself.")
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
         return import_extra("pyarrow", "arrow").table(data).to_pandas()
     if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):

@@ -1,6 +1,7 @@
 """The functions that a formula can call without importing them: patsy's, and R's."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -127,6 +128,6 @@ FUNCTIONS: dict[str, Any] = {
     "as.numeric": as_numeric,
     "mean": np.nanmean,
     "median": np.nanmedian,
-    "sd": lambda x: np.nanstd(x, ddof=1),
+    "sd": partial(np.nanstd, ddof=1),
 }
 CONSTANTS: dict[str, Any] = {"TRUE": True, "FALSE": False, "T": True, "F": False, "NA": np.nan, "pi": np.pi, "np": np}

@@ -1,6 +1,6 @@
 """The fixed rows that a model or a search works on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,6 +39,15 @@ class Sample:
     def matrix(self, blocks: Sequence[Block]) -> Floats:
         """Return the blocks' columns, one in each row of the result."""
         return self.encoding.matrix(blocks, self.values, len(self))
+
+    def chunks(self, blocks: Sequence[Block], size: int = 4096) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """The blocks' columns, the target and the weights, some rows at a time."""
+        target, weights, columns = self.target, self.prior_weights, sum(self.encoding.widths(blocks))
+        for start in range(0, len(self), size):
+            rows = slice(start, start + size)
+            matrix = np.empty((columns, len(target[rows])))
+            self.encoding.fill(matrix, blocks, self.values, rows)
+            yield matrix, target[rows], weights[rows]
 
     def take(self, rows: Any) -> "Sample":
         """Select or resample rows. Levels and transforms stay as they are."""

@@ -58,7 +58,7 @@ class Variables:
 
 def _conform(label: str, values: Values, encoding: Encoding) -> Values:
     if label not in encoding.factors:
-        if isinstance(values, Factor) and not values.is_logical:
+        if isinstance(values, Factor) and not values.is_logical and values.used_levels():
             raise DataError(f"{label} was numeric in the fit, but here it holds {listing(values.levels, 3)}.")
         return values.as_numbers() if isinstance(values, Factor) else values
     levels = encoding.factors[label].levels

@@ -37,7 +37,7 @@ class _Line:
         has_extra, lacks_some = (included & ~self._selected).any(), (self._selected & ~included).any()
         if (has_extra and not self._plan.backward) or (lacks_some and not self._plan.forward):
             # A one-way search cannot come back to the selected model, so it may as well stop here.
-            return np.outer([0, 0, 1], np.append(np.full(count, 1e100), 1)), np.append(np.ones(count, int), 0)
+            return np.outer([0, 0, 1], np.ones(count + 1)), np.append(np.ones(count, int), 0)
         moves = self._plan.moves(included[None])[0]
         vectors, pair = space.problem.vectors, np.array([self._direction, space.problem.response])
         scorer = UpdatingScorer(space.problem, space.layout, space.scope, np.flatnonzero(included).tolist())
@@ -72,7 +72,7 @@ class _LineScorer:
         self.history.append(quadratics)
         rss = (quadratics[:, 0] * self._points + quadratics[:, 1]) * self._points + quadratics[:, 2]
         problem = self._line.space.problem
-        return Fits(np.maximum(rss, problem.perfect) * problem.unit, ranks)
+        return Fits(np.clip(rss, problem.perfect, 1e307 / max(problem.unit, 1)) * problem.unit, ranks)
 
     def apply(self, moves: Ints) -> None:
         self._included[np.arange(len(moves)), moves] ^= True

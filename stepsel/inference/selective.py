@@ -117,7 +117,7 @@ def _infer(
             if is_single:
                 column = layout.starts[term]
                 error = sigma / (problem.scale[column] * (direction @ problem.vectors[column]))
-                margin = critical_value(level, naive_df) * error * naive_sigma / sigma
+                margin = critical_value(level, naive_df) * error * (naive_sigma / sigma)
                 row["estimate"], row["pvalue"] = observed * error, truncated.normal_p_value(region, observed)
                 row["lower"], row["upper"] = np.multiply(truncated.normal_interval(region, observed, level), error)
                 row["naive_lower"], row["naive_upper"] = observed * error - margin, observed * error + margin

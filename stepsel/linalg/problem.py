@@ -27,6 +27,7 @@ class Problem:
     floors: Floats
     total_weight: float
     intercept: bool
+    is_from_squares: bool
 
     @classmethod
     def standardize(cls, reduction: Reduction, *, intercept: bool) -> "Problem":
@@ -46,7 +47,16 @@ class Problem:
         vectors /= scale[:, None]
         floors = np.maximum(noise / scale, ALIASING)
         floors[-1] = max(noise[-1] / scale[-1], _PERFECT)
-        return cls(np.ascontiguousarray(vectors), shift, rest, scale, floors, total_weight, intercept)
+        return cls(
+            np.ascontiguousarray(vectors),
+            shift,
+            rest,
+            scale,
+            floors,
+            total_weight,
+            intercept,
+            reduction.is_from_squares,
+        )
 
     @property
     def response(self) -> Floats:

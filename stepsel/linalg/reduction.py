@@ -21,6 +21,7 @@ class Reduction:
 
     factor: Floats
     shift: Floats
+    is_from_squares: bool = False
 
     def shifted(self, shift: Floats) -> Floats:
         return self.factor + np.outer(self.shift - shift, self.factor[0])
@@ -33,7 +34,7 @@ def reduce_rows(read: Reader, *, rows: int, columns: int, weights: Floats | None
     if rows * columns**2 > _SMALL_WORK:
         factor = _cholesky_if_safe(chunks)
         if factor is not None:
-            return Reduction(factor, chunks.shift)
+            return Reduction(factor, chunks.shift, is_from_squares=True)
     factor = np.empty((columns + 1, 0))
     for chunk in chunks:
         factor = _compress(np.hstack([factor, chunk]) if factor.size else chunk)

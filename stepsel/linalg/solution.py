@@ -1,6 +1,6 @@
 """Least squares on some of a problem's columns, by QR. Later columns are aliased first, as in R."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -90,10 +90,31 @@ class Solution:
         slopes = self.inverse @ self.effects
         return slopes + self.inverse @ (self.effects - self.triangle @ slopes)
 
+    @property
+    def has_lost_digits(self) -> bool:
+        """Whether going through a cross-product cost more than QR would have, by half a digit."""
+        return self.problem.is_from_squares and max(self.worst_inflation, 1 / max(self.relative_rss, 1e-300)) > 5
+
+    @property
+    def worst_inflation(self) -> float:
+        return float(np.einsum("ij,ij->i", self.inverse, self.inverse).max(initial=0))
+
+    def refine(self, chunks: Iterable[tuple[Floats, Floats, Floats]]) -> None:
+        """Win those digits back, by one step of iterative refinement on the chosen columns, response and weights."""
+        problem, gradient, squares = self.problem, np.zeros(len(self.kept)), 0.0
+        for matrix, response, weights in chunks:
+            standard = self._standard(matrix, self.kept)
+            residuals = (response - problem.shift[-1] - problem.rest[-1]) / problem.scale[-1]
+            residuals -= self.standard_slopes @ standard
+            gradient += standard @ (weights * residuals)
+            squares += float(np.sum(weights * residuals**2))
+        self.standard_slopes = self.standard_slopes + self.inverse @ (self.inverse.T @ gradient)
+        self.relative_rss, self.rss = squares, squares * problem.unit
+
     def dual_basis(self) -> Floats:
         """The pseudo-inverse of the kept columns."""
         vectors = self.problem.vectors[self.columns]
-        if np.einsum("ij,ij->i", self.inverse, self.inverse).max(initial=0) < MILD_INFLATION:
+        if self.worst_inflation < MILD_INFLATION:
             return self.inverse @ (self.inverse.T @ vectors)
         basis, triangle = np.linalg.qr(vectors.T)
         return np.linalg.solve(triangle, basis.T)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from stepsel.arguments import one_of, share
 from stepsel.arrays import Floats
 from stepsel.design.expression import caller_namespace
+from stepsel.design.frame import is_dask, without_rows
 from stepsel.distributions import critical_value
 from stepsel.errors import DataError, FitWarning, warn
 from stepsel.fitting.glm import Glm
@@ -131,6 +133,11 @@ class Model(Report):
         """Warn of a doubtful fit."""
         return self
 
+    def _by_partition(self, data: Any, **options: Any) -> Any:
+        # Predicting for no rows gives Dask the result's shape, and fits the model before the workers get it.
+        predict = partial(self.predict, **options)
+        return data.map_partitions(predict, meta=predict(without_rows(data)))
+
     def _by_row(self, values: Floats) -> pd.Series:
         return pd.Series(values, row_source(self.spec.source, "A value for each row").index, copy=True)
 
@@ -180,6 +187,8 @@ class LinearModel(Model):
         interval: each a number, a column's name, an array or a Series.
         """
         one_of("interval", interval, (None, "none", "confidence", "prediction"))
+        if is_dask(newdata):
+            return self._by_partition(newdata, interval=interval, level=level, offset=offset, weights=weights)
         rows = new_rows(self.spec, newdata, offset)
         fit = linear_predictor(self.spec, rows)
         if interval in (None, "none"):
@@ -249,6 +258,8 @@ class GeneralizedLinearModel(Model):
         """Predict means or, with `type="link"`, the linear predictor. A confidence interval is made on that scale."""
         one_of("interval for a GLM", interval, (None, "none", "confidence"))
         one_of("type", type, ("response", "link"))
+        if is_dask(newdata):
+            return self._by_partition(newdata, interval=interval, level=level, offset=offset, type=type)
         rows = new_rows(self.spec, newdata, offset)
         predictor = linear_predictor(self.spec, rows)
         convert: Any = np.asarray if type == "link" else self._glm.family.unchecked_mean

@@ -1,5 +1,6 @@
 """A Dask DataFrame, reduced where it lies: one pass for factors' levels, if there are any, and one for the numbers."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -11,7 +12,7 @@ import pandas as pd
 from stepsel.design.columns import Factor
 from stepsel.design.encoding import Encoding
 from stepsel.design.expression import Expression
-from stepsel.design.frame import Frame
+from stepsel.design.frame import Frame, without_rows
 from stepsel.design.rows import Losses, RowOptions, check_any_rows, encode
 from stepsel.design.variables import Variables
 from stepsel.errors import DataError
@@ -40,7 +41,7 @@ class PartitionDataset(FrameDataset):
     def open(cls, data: Any, namespace: Mapping[str, Any], **options: Any) -> "PartitionDataset":
         for name in (name for name, value in options.items() if not isinstance(value, str | None)):
             raise DataError(f"With a Dask DataFrame, {name} must be a column's name or an expression over the columns.")
-        frame = Frame(pd.DataFrame(columns=data.columns).astype(data.dtypes.to_dict()))
+        frame = Frame(without_rows(data))
         dataset = cls(data.copy(), frame, RowOptions.read(frame, namespace, **options), {})
         _check_row_by_row(dataset.options.variables)
         return dataset
@@ -74,12 +75,16 @@ class PartitionSource(Source):
     """Nothing is read until a number is needed, so a starting model costs no pass of its own."""
 
     described_as = "a Dask DataFrame's partitions"
+    _is_copy = False
 
     def __init__(self, dataset: PartitionDataset, recipe: tasks.Recipe) -> None:
         super().__init__(recipe.formula.response)
         self._dataset, self._recipe, self.variables = dataset, recipe, recipe.variables
         self._folds: list[Folds] = []
         self._summaries: list[tuple[list[Block], list[Folds], tasks.Summary]] = []
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _is_copy=True)
 
     def expect(self, folds: Folds) -> None:
         if not (folds.is_random or isinstance(folds.given, str)):
@@ -166,6 +171,9 @@ class PartitionSource(Source):
         """Map a task over the partitions and merge on the cluster, in a fixed order so that reruns agree exactly."""
         from dask import delayed
 
+        if self._is_copy and _is_on_worker():
+            # Waiting here for other tasks would deadlock the cluster.
+            raise DataError("This model was sent to a worker before it was fitted. Use model.predict(data) directly.")
         frame = self._dataset.frame
         names = {
             name
@@ -182,6 +190,11 @@ class PartitionSource(Source):
         while len(pieces) > 1:
             pieces = [delayed(combine)(*pieces[start : start + _FAN_IN]) for start in range(0, len(pieces), _FAN_IN)]
         return pieces[0].compute()
+
+
+def _is_on_worker() -> bool:
+    distributed = sys.modules.get("distributed")
+    return distributed is not None and hasattr(distributed.worker.thread_state, "execution_state")
 
 
 class _Bound:

@@ -101,6 +101,7 @@ def enumerate_models(
                     loss += vectors[child, response, fit, at] ** 2
             for at in range(fitted_on if fitted_on == coordinates else 0):
                 loss += vectors[child, response, 0, at] ** 2
-            if max(loss, perfect) < board.limits[size]:
+            # Of models that tie, the first met stays.
+            if max(loss, perfect) * (1 + 1e-12) < board.limits[size]:
                 record(board, shelf, size, max(loss, perfect), present)
     board.signals[NODES] += nodes % 4096

@@ -41,7 +41,7 @@ class LinearJudge:
         space, problem, shortlist = self._space, self._problem, self._shortlist
         fixed, free = np.flatnonzero(node.fixed).tolist(), np.flatnonzero(node.free)
         base = Solution(problem, space.layout.columns(fixed))
-        shortlist.add(base.rank, max(base.relative_rss, problem.perfect), tuple(fixed))
+        shortlist.add(base.rank, max(base.relative_rss, problem.perfect) * node.handicap, tuple(fixed))
         widths, room = space.layout.widths[free], shortlist.largest - base.rank
         is_wide = widths.sum() > problem.vectors.shape[1] + 8 or widths.sum() > MAX_COLUMNS
         if not len(free) or room < 0:
@@ -60,7 +60,7 @@ class LinearJudge:
         whole = Solution(problem, np.append(base.columns, columns))
         rss, first = max(whole.relative_rss, problem.perfect), len(base.kept)
         if whole.rank < base.rank + len(columns):
-            return Verdict(whole.rank, rss, self._most_entangled(whole, owners))
+            return Verdict(whole.rank, rss, self._first_aliased(whole, owners), is_aliased=True)
         # Scaled by what remains of each column beside the fixed terms.
         triangle = whole.triangle[first:, first:]
         lengths = np.sqrt(np.einsum("ij,ij->j", triangle, triangle))
@@ -68,7 +68,7 @@ class LinearJudge:
         inverse = root @ root.T
         if np.diagonal(inverse).max(initial=0) > _MAX_INFLATION:
             return Verdict(whole.rank, rss, int(owners[np.diagonal(inverse).argmax()]))
-        self._bound(fixed, free, owners, inverse, root @ whole.effects[first:], rss, whole.rank)
+        self._bound(fixed, free, owners, inverse, root @ whole.effects[first:], rss * node.handicap, whole.rank)
         return Verdict(whole.rank, rss, None)
 
     def enumerate(
@@ -136,7 +136,7 @@ class LinearJudge:
         return columns, layout.owners[columns]
 
     @staticmethod
-    def _most_entangled(whole: Solution, owners: Ints) -> int:
+    def _first_aliased(whole: Solution, owners: Ints) -> int:
         aliased, _ = whole.dependencies
         return int(owners[aliased[0] - (whole.width - len(owners))])
 

@@ -18,6 +18,7 @@ class Node(NamedTuple):
     fixed: Mask
     present: Mask
     bound: float
+    handicap: float = 1.0  # on the losses; it decides exact ties against the later of two aliased terms
 
     @property
     def free(self) -> Mask:
@@ -31,6 +32,7 @@ class Verdict(NamedTuple):
     bound: float
     term: int | None
     bound_without: float = -np.inf
+    is_aliased: bool = False
 
 
 def containment(space: Space) -> Mask:
@@ -64,10 +66,8 @@ def search_tree(space: Space, shortlist: Shortlist, runner: Runner, judge: Calla
         fixed, present = node.fixed.copy(), node.present.copy()
         fixed[[verdict.term, *inner[outer == verdict.term]]] = True
         present[[verdict.term, *outer[inner == verdict.term]]] = False
-        stack += [
-            Node(node.fixed, present, max(verdict.bound, verdict.bound_without)),
-            Node(fixed, node.present, verdict.bound),
-        ]
+        without = Node(node.fixed, present, max(verdict.bound, verdict.bound_without), node.handicap)
+        stack += [without, Node(fixed, node.present, verdict.bound, node.handicap + 1e-11 * verdict.is_aliased)]
 
 
 def _least_size(space: Space, fixed: Mask) -> int:

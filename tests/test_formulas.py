@@ -1,0 +1,180 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from designs import simple
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stepsel import FormulaError, StepselError, StepselWarning, datasets, lm, step
+from stepsel.formula.terms import Formula
+
+
+@pytest.fixture
+def data():
+    return simple().assign(count=np.arange(80, dtype="int16") * 5, z=lambda data: np.exp(data.x4))
+
+
+# The labels are those of R's terms().
+@pytest.mark.parametrize(
+    ("written", "labels"),
+    [
+        ("(a + b + c)^3", "a b c a:b a:c b:c a:b:c"),
+        ("(a + b)**2", "a b a:b"),
+        ("(a + b) * (c + d)", "a b c d a:c a:d b:c b:d"),
+        ("(a + b)/(c + d)", "a b a:b:c a:b:d"),
+        ("(a + b) %in% (c + d)", "a:c:d b:c:d"),
+        ("a * b * c - a:b:c", "a b c a:b a:c b:c"),
+        ("a:b + b + a", "b a a:b"),
+        ("b + a + a:b", "b a b:a"),
+        ("-a + b", "b"),
+        ("I(a^2) + I(a ** 2) + `b`", "I(a^2) b"),
+    ],
+)
+def test_terms_expand_as_in_r(written, labels):
+    assert Formula.read(f"y ~ {written}").labels == tuple(labels.split())
+
+
+@pytest.mark.parametrize(
+    ("old", "change", "new"),
+    [
+        ("y ~ a * b", ". ~ . - a", "y ~ b + a:b"),
+        ("y ~ offset(z) + a - 1", "~ . + b", "y ~ a + b + offset(z) - 1"),
+        ("y ~ offset(z) + a - 1", "~ b", "y ~ b"),
+        ("y ~ a + b + offset(z)", "log(.) ~ .^2", "log(y) ~ a + b + a:b + offset(z)"),
+        ("y ~ a", "~ . - a", "y ~ 1"),
+    ],
+)
+def test_update_is_rs(old, change, new):
+    assert str(Formula.read(old).update(change)) == new
+
+
+@pytest.mark.parametrize(
+    ("written", "printed"),
+    [(".", "a + b"), (". + log(a)", "a + b + log(a)"), (".^2", "(a + b)^2"), (".-a", "(a + b) - a")],
+)
+def test_a_dot_prints_expanded(written, printed):
+    assert str(Formula.read(f"log(y) ~ {written}", ["y", "a", "b"])) == f"log(y) ~ {printed}"
+
+
+def double(x):
+    return 2 * x
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "C(g, Treatment(reference='b')) * x1",
+        "C(g, Sum) + center(x1) + standardize(x2)",
+        "C(g, levels=['c', 'a', 'b']) + Q('x1') + np.log(z)",
+        "bs(x1, df=5) + double(x2)",
+        "cr(x1, df=4, constraints='center') + I(x2 * x3)",
+        "np.where(x1 > 0, x2, 0) + I((x1 > 0) & (x2 < 0))",
+        "I(x1 - x1.mean()) + g.str.upper()",
+        "0 + g + g:x1",
+    ],
+)
+def test_patsy_formulas_give_patsys_fit_and_predictions(data, terms):
+    ours, theirs = lm(f"y ~ {terms}", data), smf.ols(f"y ~ {terms}", data).fit()
+    pd.testing.assert_series_equal(ours.params, theirs.params, check_like=True)
+    for model in (ours, ours.results):
+        pd.testing.assert_series_equal(model.predict(data[5:15]), theirs.predict(data[5:15]))
+
+
+@pytest.mark.parametrize(
+    ("written", "column"),
+    [
+        ("I(count^2)", lambda d: d["count"].astype(float) ** 2),
+        ("I(count**2)", lambda d: d["count"].astype(float) ** 2),
+        ("logb(z, base = 3)", lambda d: np.log(d.z) / np.log(3)),
+        ("scale(x1)", lambda d: (d.x1 - d.x1.mean()) / d.x1.std(ddof=1)),
+        ("I(x1 > 0 & x2 < 0 | !(x3 < 1))", lambda d: (d.x1 > 0) & (d.x2 < 0) | (d.x3 >= 1)),
+        ("I((x1 > 0) + (x2 > 0))", lambda d: (d.x1 > 0) * 1 + (d.x2 > 0)),
+        ('I(g %in% c("a", "c"))', lambda d: d.g != "b"),
+        ("ifelse(x1 > 0, count %% 7, 1L)", lambda d: np.where(d.x1 > 0, d["count"] % 7, 1)),
+        ("I(x1 * 1e-3)", lambda d: d.x1 / 1000),
+    ],
+)
+def test_rs_spellings(data, written, column):
+    assert lm(f"y ~ {written}", data).params.tolist() == pytest.approx(
+        lm("y ~ v", data.assign(v=column)).params.tolist()
+    )
+
+
+def test_a_comparison_with_a_missing_value_is_missing_unless_logic_settles_it(data):
+    data.loc[:9, "x1"] = np.nan
+    assert lm("y ~ I(x1 > 0)", data).nobs == 70
+    assert lm("y ~ x2", data, subset="x1 > 0 | x2 > -99").nobs == 80
+    assert lm("y ~ ifelse(is.na(x1), 0, x1 > 0)", data).nobs == 80
+
+
+def test_a_transform_learns_from_all_complete_rows_and_keeps_its_state(data):
+    data.loc[3, "x1"] = np.nan
+    model = lm("y ~ poly(x1, 2) + center(x1):g + ns(x2, 3)", data, subset="x3 > -1")
+    pd.testing.assert_series_equal(model.predict(data.loc[model.resid.index[:4]]), model.fittedvalues[:4])
+
+
+def test_columns_and_functions_are_looked_up_apart(data):
+    from math import log  # noqa: F401  (a namesake that cannot take a column)
+
+    renamed = data.rename(columns={"x1": "C", "x2": "I", "z": "log", "x3": "Sepal.Length", "x4": "yield"})
+    model = lm("y ~ C(g) + C + I(I^2) + log(log) + abs(Sepal.Length) + exp(yield)", renamed)
+    assert model.deviance == pytest.approx(lm("y ~ g + x1 + I(x2^2) + x4 + abs(x3) + z", data).deviance)
+
+
+def test_the_callers_names_are_captured_when_the_model_is_made(data):
+    cut = 0
+    model = lm("y ~ I(x1 > cut)", data)
+    before = model.predict(data)
+    cut = 1
+    assert model.predict(data).equals(before)
+    assert model.update("~ .").deviance == lm(f"y ~ I(x1 > {cut})", data).deviance
+
+
+def test_the_response_is_arithmetic_and_is_dropped_from_the_right_side(data):
+    assert lm("y/z ~ x1", data).deviance == lm("v ~ x1", data.assign(v=data.y / data.z)).deviance
+    with pytest.warns(StepselWarning, match="right side"):
+        assert lm("y ~ y + x1", data).terms == ["x1"]
+
+
+def test_thousands_of_terms_work_with_the_recursion_limit_left_alone():
+    limit, noise = sys.getrecursionlimit(), datasets.make_noise(30, 3000, seed=0)
+    result = step(lm("y ~ 1", noise), " + ".join(noise.columns[1:]), steps=1, trace=False)
+    assert result.terms == [noise.corr()["y"][1:].abs().idxmax()] and sys.getrecursionlimit() == limit
+
+
+@pytest.mark.parametrize(
+    ("written", "spot"),
+    [("y ~ x1 + ", 9), ("y ~ (x1 + x2", 4), ("y ~ log(x1))", 11), ("y ~ x1^x2", 7), ("y ~ 2 * x1", 4), ("y ~ `x1", 4)],
+)
+def test_a_syntax_error_points_at_the_spot(data, written, spot):
+    with pytest.raises(FormulaError) as caught:
+        lm(written, data)
+    assert str(caught.value).endswith(f"\n    {written}\n    {' ' * spot}^")
+
+
+PIECES = (
+    "y x1 x2 g z nope . 0 1 2 1e3 -1 + - * / : ^ ** %in% ~ ( ) ( ) [ ] , = > & ! ` ' \" 'a' "
+    "I( log( C( Q( poly( ns( bs( scale( offset( factor( cbind( np. TRUE é \\"
+)
+
+
+@pytest.mark.filterwarnings("ignore::stepsel.StepselWarning")
+@settings(max_examples=1500)
+@given(
+    st.sampled_from(["", "y ~ ", "y ~ x1 + "]),
+    st.lists(st.sampled_from([*PIECES.split(), " "]), max_size=8).map("".join) | st.text(max_size=8),
+)
+def test_any_string_gives_a_model_or_a_stepsel_error(start, rest):
+    try:
+        model = lm(start + rest, FUZZED)
+        refitted = lm(model.formula, FUZZED)
+    except StepselError as error:
+        assert str(error)
+    else:
+        assert refitted.params.equals(model.params)
+
+
+FUZZED = simple(20).assign(z=lambda data: np.exp(data.x4))
