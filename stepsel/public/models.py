@@ -135,7 +135,7 @@ class Model(Report):
 
     def _by_partition(self, data: Any, **options: Any) -> Any:
         # Predicting for no rows gives Dask the result's shape, and fits the model before the workers get it.
-        predict = partial(self.predict, **options)
+        predict: Any = partial(self.predict, **options)
         return data.map_partitions(predict, meta=predict(without_rows(data)))
 
     def _by_row(self, values: Floats) -> pd.Series:
