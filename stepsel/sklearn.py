@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stepsel.arguments import import_extra, one_of
+from stepsel.design.frame import to_pandas
 from stepsel.errors import DataError, listing
 from stepsel.formula.tokens import quote
 from stepsel.public.fit import glm, lm
@@ -19,6 +20,12 @@ from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data  # noqa: E402
 
 __all__ = ["StepwiseClassifier", "StepwiseRegressor", "StepwiseSelector"]
+
+
+def _with_factors(X: Any) -> pd.DataFrame | None:
+    """Return a table that has columns other than numbers as a DataFrame; scikit-learn validates anything else."""
+    frame = to_pandas(X) if hasattr(X, "columns") else None
+    return None if frame is None or all(dtype.kind in "fiu" for dtype in frame.dtypes) else frame
 
 
 class _Stepwise(BaseEstimator):  # type: ignore[misc]
@@ -39,11 +46,10 @@ class _Stepwise(BaseEstimator):  # type: ignore[misc]
 
     def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
         least = 2 if reset else 1
-        if isinstance(X, pd.DataFrame) and not all(dtype.kind in "fiu" for dtype in X.dtypes):
+        if (frame := _with_factors(X)) is not None:
             validate_data(self, X, reset=reset, skip_check_array=True)
-            if incomplete := X.columns[X.isna().any()].tolist():
+            if incomplete := frame.columns[frame.isna().any()].tolist():
                 raise DataError(f"Input X contains NaN, in {listing(incomplete)}. Impute it first.")
-            frame = X
         else:
             frame = pd.DataFrame(
                 validate_data(self, X, reset=reset, dtype=np.float64, ensure_min_samples=least), copy=False
@@ -71,8 +77,7 @@ class _Stepwise(BaseEstimator):  # type: ignore[misc]
         response = "y"
         while response in frame.columns:
             response += "_"
-        given = [self.force] if isinstance(self.force, str | int) else [] if self.force is None else self.force
-        forced = [quote(item) if isinstance(item, str) else terms[item] for item in given]
+        forced = self._forced(terms)
         formula = f"{response} ~ {' + '.join(terms if self.direction == 'backward' else forced) or 1}"
         data = frame.assign(**{response: y})
         model = lm(formula, data) if family == "gaussian" else glm(formula, data, family)
@@ -80,6 +85,17 @@ class _Stepwise(BaseEstimator):  # type: ignore[misc]
         self.result_ = step(model, {"lower": forced, "upper": terms}, trace=False, **options)
         self.support_ = np.isin(terms, self.result_.terms)
         self.selected_features_ = frame.columns[self.support_].tolist()
+
+    def _forced(self, terms: list[str]) -> list[str]:
+        given = np.atleast_1d([] if self.force is None else self.force)
+        if given.dtype.kind not in "biu":
+            return [quote(str(name)) for name in given]
+        try:
+            return np.array(terms)[given].tolist()
+        except IndexError as error:
+            raise DataError(
+                f"force must be names, positions or a mask of the {len(terms)} columns ({error})."
+            ) from error
 
     def _predict(self, X: Any, **options: Any) -> Any:
         check_is_fitted(self)
@@ -89,8 +105,8 @@ class _Stepwise(BaseEstimator):  # type: ignore[misc]
 class StepwiseRegressor(RegressorMixin, _Stepwise):  # type: ignore[misc]
     """Least squares on the columns that `step` selects.
 
-    Options are `step`'s, and `force` lists columns that always stay. After `fit`, `result_` is the `StepResult`,
-    `support_` marks the selected columns, and `selected_features_` names them.
+    Options are `step`'s, and `force` gives the columns that always stay, by name, position or mask. After `fit`,
+    `result_` is the `StepResult`, `support_` marks the selected columns, and `selected_features_` names them.
     """
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -163,10 +179,10 @@ class StepwiseSelector(SelectorMixin, _Stepwise):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        if isinstance(X, pd.DataFrame) and not all(dtype.kind in "fiu" for dtype in X.dtypes):
+        if _with_factors(X) is not None:
             # An array would lose the dtypes that mark factors.
             validate_data(self, X, reset=False, skip_check_array=True)
-            return X.loc[:, self.support_]
+            return X.loc[:, self.support_] if isinstance(X, pd.DataFrame) else X.select(self.selected_features_)
         return super().transform(X)
 
     def __sklearn_tags__(self) -> Any:

@@ -188,8 +188,11 @@ def test_a_perfect_fit_ends_the_search(data, criterion, engine):
 
 def test_a_perfect_fit_ends_every_other_kind_of_search(data):
     exact = data.eval("y = 3 * x1 - x2 / 7")
-    for result in (quiet(lm(ALL, exact)), best_model(lm(ALL, exact)), quiet(glm("y ~ 1", exact), ALL)):
-        assert result.terms == ["x1", "x2"]
+    for fit, options in ((lm, {}), (glm, {}), (glm, {"family": "gamma", "link": "log"})):
+        full = fit(ALL.replace("y", "exp(y / 9)") if options else ALL, exact, **options)
+        for result in (quiet(full), best_model(full), quiet(full.update("~ 1"), ALL)):
+            assert result.terms == ["x1", "x2"]
+        assert "perfect fit" in quiet(full).stop_reason
 
 
 def test_backward_may_remove_everything_or_nothing(data):
@@ -308,6 +311,7 @@ def test_predictions_on_new_rows(data):
     result = quiet(lm(ALL, data), k=8)
     new = pd.DataFrame({"x1": [1, np.nan, 1], "x2": 0, "g": ["a", "a", None]}, index=list("pqr"))
     assert result.predict(new).isna().to_dict() == {"p": False, "q": True, "r": True}
+    assert lm("y ~ bs(x1, df=4) + ns(x2, 2)", data).predict(new[1:2]).isna().all()
     with pytest.raises(DataError, match="g has the level 'd'"):
         result.predict(new.assign(g="d"))
     with pytest.raises(FormulaError, match="no column named 'x2'"):

@@ -108,6 +108,12 @@ def test_under_press_copies_of_a_row_are_left_out_together(data):
     assert shares.to_dict() == {term: np.mean([term in terms for terms in expected]) for term in shares.index}
 
 
+def test_a_resample_that_predicts_an_impossible_mean_is_counted(data):
+    model = glm("exp(x1 + x2 / 2) ~ x1 + x3", data, "gamma")
+    optimism = bootstrap(step(model, trace=False), n=30, seed=1).optimism
+    assert np.isfinite(optimism["corrected"]).all() and "impossible mean" in str(optimism)
+
+
 def test_the_same_seed_gives_the_same_answer_for_any_n_jobs(data):
     result = search(data, criterion=CrossValidation(3))
     for run, part in ((bootstrap, "coefficients"), (permutation_test, "null")):

@@ -87,6 +87,11 @@ FITS = {
     "robust": lambda terms, d: smf.ols(f"y ~ {terms}", d).fit(cov_type="HC3"),
     "clustered": lambda terms, d: smf.ols(f"y ~ {terms}", d).fit(cov_type="cluster", cov_kwds={"groups": d.cluster}),
     "hac": lambda terms, d: smf.ols(f"y ~ {terms}", d).fit(cov_type="HAC", cov_kwds={"maxlags": 2}),
+    "patsy's own": lambda terms, d: smf.ols(f"y ~ scale(exposure) + I(w**2) + {terms}", d).fit(),
+    "probit": lambda terms, d: smf.probit(f"won ~ {terms}", d).fit(disp=0),
+    "digits": lambda terms, d: smf.glm(
+        f"d ~ {terms}", d.assign(d=d.won.astype(str)), family=sm.families.Binomial()
+    ).fit(),
     "logit": lambda terms, d: smf.logit(f"won ~ {terms}", d).fit(disp=0),
     "robust probit": lambda terms, d: smf.probit(f"won ~ {terms}", d).fit(disp=0, cov_type="HC0"),
     "poisson": lambda terms, d: smf.poisson(f"count ~ {terms}", d, exposure=d.exposure, offset=d.x4 / 9).fit(disp=0),
@@ -105,13 +110,10 @@ FITS = {
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Maximum Likelihood")
 @pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
 def test_a_statsmodels_fit_is_searched_and_comes_back_as_statsmodels_would_fit_it(data, fit):
-    result = quiet(fit(TERMS, data), k=4)
+    forced = [term for term in quiet(fit("x1", data), steps=0).terms if term != "x1"]
+    result = quiet(fit(TERMS, data), {"lower": forced}, k=4)
     assert 0 < len(result.terms) < len(result.start.terms)
-    theirs = (
-        fit(" + ".join(result.terms), data)
-        if "own_function(x1)" not in result.start.terms
-        else smf.ols(result.formula, data).fit()
-    )
+    theirs = fit(" + ".join(result.terms), data)
     for model in (result, result.results):
         pd.testing.assert_series_equal(model.params, theirs.params, check_like=True, rtol=1e-4)
         pd.testing.assert_series_equal(model.bse, theirs.bse, check_like=True, rtol=1e-3)
@@ -123,6 +125,21 @@ def test_another_likelihood_model_is_scored_by_its_own_aic(data):
     fit = FITS["negative binomial"]
     assert drop1(fit(TERMS, data)).loc["g", "AIC"] == pytest.approx(fit("x1 + x2 + x3 + x4", data).aic)
     np.testing.assert_allclose(update(fit(TERMS, data), "~ x1").predict(data), fit("x1", data).predict(), rtol=1e-4)
+
+
+def test_a_quasi_likelihood_fit_is_refused(data):
+    with pytest.raises(StepselError, match="its own scale"):
+        quiet(smf.glm("count ~ x1", data, family=sm.families.Poisson()).fit(scale="X2"))
+
+
+def test_a_gaussian_glm_uses_a_given_scale_as_a_linear_model_does(data):
+    tables = [drop1(fit(f"y ~ {TERMS}", data), scale=4, test="Chisq") for fit in (glm, lm)]
+    np.testing.assert_allclose(tables[0]["AIC"].diff(), tables[1]["Cp"].diff())
+
+
+def test_a_glm_converges_whatever_the_responses_units(data):
+    plain, large = (glm(f"I({unit} * amount) ~ x1", data, "inverse_gaussian", link="log") for unit in (1, 1e12))
+    assert large.params["x1"] == pytest.approx(plain.params["x1"], rel=1e-4)
 
 
 def test_a_statsmodels_fit_with_missing_rows_works_wherever_a_model_does(data):
@@ -223,6 +240,7 @@ def test_steps_max_size_and_keep(data):
 
 
 def test_scopes(data):
+    assert quiet(lm("y ~ 1", data), {"upper": lm("y ~ x1", data)}).terms == ["x1"]
     assert quiet(lm("y ~ x3 * x4", data), {"lower": "~ x3:x4"}).terms == ["x3", "x4", "x3:x4"]
     table = quiet(lm("log(amount) ~ 1", data[["amount", "x1", "w", "x2"]], weights="w", offset="x2"), "all").tables[0]
     assert sorted(table.index) == ["+ x1", "<none>"]

@@ -50,6 +50,11 @@ def test_an_exact_dependency_survives_the_correlation_matrix(numbers):
     assert all(lm("y ~ .", moments).params.isna().tolist() == [False] * 5 + [True] for moments in each_way(data))
 
 
+def test_without_means_there_are_no_predictions(numbers):
+    with pytest.raises(DataError, match="means="):
+        lm("y ~ x1", Moments.from_covariance(numbers.cov(), nobs=80)).predict(numbers)
+
+
 def test_an_impossible_correlation_matrix_is_refused_by_name():
     matrix = [[1, 0.9, 0.9, 0], [0.9, 1, -0.9, 0], [0.9, -0.9, 1, 0], [0, 0, 0, 1]]
     with pytest.raises(DataError, match=r"not positive semidefinite.*entries of [abc], [abc], [abc];"):

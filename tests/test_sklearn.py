@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 from designs import simple, with_outcomes
 from sklearn.linear_model import Ridge
@@ -41,6 +42,12 @@ def test_a_categorical_column_moves_whole_and_keeps_its_dtype():
     data = simple().astype({"g": "category"})
     kept = StepwiseSelector(criterion="bic").set_output(transform="pandas").fit_transform(data[COLUMNS], data.y)
     assert kept.equals(data[["x1", "x2", "g"]])
+
+
+@pytest.mark.parametrize("force", ["x3", [2], np.int64(2), [False, False, True, False, False]])
+def test_force_by_name_position_or_mask_on_a_polars_frame(force):
+    kept = StepwiseSelector(k=500, force=force).fit_transform(pl.from_pandas(simple()[COLUMNS]), simple().y)
+    assert kept.columns == ["x3"]
 
 
 def test_in_a_pipeline_and_a_grid_search():

@@ -131,6 +131,17 @@ def test_near_best_lists_exactly_the_models_within_the_margin():
     assert near.term_weights["x3"] == pytest.approx(weights @ ["x3" in model.terms for model in close] / weights.sum())
 
 
+def test_an_aliased_margin_does_not_pad_a_model():
+    full, scope = lm("y ~ x1 + twice + x2 + twice:x2", simple().eval("twice = 2 * x1")), {"lower": "~ x1"}
+    assert best_model(full, scope).terms == ["x1", "x2"]
+    assert best_subsets(full, scope, nbest=10**9).table["size"].tolist() == [2, 3, 4]
+
+
+def test_a_gap_that_is_cut_short_never_offers_a_worse_model():
+    result = step("y ~ 1", "all", data=datasets.make_noise(200, 70, seed=1), trace=False)
+    assert extract_aic(result.gap(time_limit=0).best)[1] <= extract_aic(result)[1] + 1e-9
+
+
 def test_near_best_keeps_hundreds_of_models_of_one_size():
     assert len(near_best(lm("y ~ .", datasets.make_noise(50, 10, seed=0)), margin=1000)) == 2**10
 

@@ -1,13 +1,16 @@
 """How variables become columns: contrasts for factors, products for interactions, and patsy's names for both."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 import patsy
 from patsy.contrasts import code_contrast_matrix
+from patsy.tokens import normalize_token_spacing
 
 from stepsel.arrays import Floats
 from stepsel.design.columns import Factor, Values
@@ -21,6 +24,16 @@ MAX_CELLS = 500_000_000
 def check_level_count(name: str, count: int) -> None:
     if count > MAX_LEVELS:
         raise DataError(f"{name} has {count:,} levels; the limit is {MAX_LEVELS:,}. Merge levels, or leave it out.")
+
+
+def patsy_name(label: str) -> str:
+    """patsy respaces the code in a column's name. R's own operators and quotes are left as they were typed."""
+    if re.fullmatch(r"[\w.]+(\([\w.]+\))?", label) or re.search(r"[`^!]|%(in|/)?%", label):
+        return label
+    try:
+        return str(normalize_token_spacing(label))
+    except (patsy.PatsyError, SyntaxError, TokenError):
+        return label
 
 
 class FactorEncoding:
@@ -81,9 +94,13 @@ class Encoding:
         """Name the columns. As in R and patsy, an interaction's first variable varies fastest."""
         names = []
         for term, full in blocks:
-            product = [term[0] + suffix for suffix in self.suffixes(term[0], full)]
+            product = [patsy_name(term[0]) + suffix for suffix in self.suffixes(term[0], full)]
             for variable in term[1:]:
-                product = [f"{left}:{variable}{suffix}" for suffix in self.suffixes(variable, full) for left in product]
+                product = [
+                    f"{left}:{patsy_name(variable)}{suffix}"
+                    for suffix in self.suffixes(variable, full)
+                    for left in product
+                ]
             names += product
         return names
 

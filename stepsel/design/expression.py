@@ -49,6 +49,7 @@ class Expression:
             raise frame.unknown(text)
         self._bound = {slot: Portable(value) for slot, value in (functions | names).items()}
         self._transforms: dict[str, Portable] = {}
+        self._shapes: dict[str, tuple[int, ...]] = {}
         self._names = names.keys() | set()
         is_simple = not self._translation.has_attributes and not any(map(np.ndim, names.values()))
         self._is_elementwise = is_simple and all(_is_among(f, ELEMENTWISE) for f in functions.values())
@@ -114,7 +115,9 @@ class Expression:
         rows = len(arguments[0])
         is_column = [np.ndim(item) > 0 and len(item) == rows and not isinstance(item, list) for item in arguments]
         columns = [np.asarray(item, float) if flag else item for item, flag in zip(arguments, is_column)]
-        finite = [np.isfinite(item).reshape(rows, -1).all(axis=1) for item, flag in zip(columns, is_column) if flag]
+        finite = [
+            np.isfinite(item).all(axis=tuple(range(1, item.ndim))) for item, flag in zip(columns, is_column) if flag
+        ]
         complete = np.all(finite, axis=0)
         given = [item[complete] if flag else item for item, flag in zip(columns, is_column)]
         if slot not in self._transforms:
@@ -122,7 +125,10 @@ class Expression:
             transform.memorize_chunk(*given, **options)
             transform.memorize_finish()
             self._transforms[slot] = Portable(transform)
+        elif not complete.any():
+            return np.full((rows, *self._shapes[slot]), np.nan)
         computed = np.asarray(self._transforms[slot].value.transform(*given, **options))
+        self._shapes[slot] = computed.shape[1:]
         result = np.full((rows, *computed.shape[1:]), np.nan)
         result[complete] = np.where(np.isnan(computed), np.inf, computed)
         result[np.isinf(columns[0]).reshape(rows, -1).any(axis=1)] = np.inf

@@ -10,7 +10,7 @@ import patsy
 
 from stepsel.arrays import Mask
 from stepsel.design.columns import Factor
-from stepsel.design.encoding import Encoding
+from stepsel.design.encoding import Encoding, patsy_name
 from stepsel.design.frame import Frame
 from stepsel.design.variables import Variables
 from stepsel.formula.coding import Block
@@ -54,13 +54,13 @@ def design_info(
         contrasts = {}
         if columns.all():
             for label in (label for label in term if label not in known):
-                known[label] = _info(_PatsyFactor(label, partial(variable, label)), label, encoding)
+                known[label] = _info(_PatsyFactor(patsy_name(label), partial(variable, label)), label, encoding)
             used = [known[label] for label in term]
             for label in (label for label in term if label in encoding.factors):
                 contrasts[known[label].factor] = patsy.ContrastMatrix(*encoding.factors[label].coding(label in full))
         else:
             # patsy cannot leave out part of a term, so the rest becomes one numeric factor.
-            factor = _PatsyFactor(":".join(term), partial(some_columns, (term, full), columns))
+            factor = _PatsyFactor(":".join(map(patsy_name, term)), partial(some_columns, (term, full), columns))
             used = [patsy.FactorInfo(factor, "numerical", None, num_columns=int(columns.sum()))]
         infos.update({info.factor: info for info in used})
         factors = [info.factor for info in used]

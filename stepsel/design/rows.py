@@ -80,7 +80,9 @@ def _read_column(given: Any, name: str, frame: Frame) -> Values:
     if not isinstance(given, Factor) and np.ndim(given) == 0:
         raise DataError(f"{name} must be an expression, an array or a Series; got {given!r}.")
     values = interpret(given, name)
-    if len(values) != len(frame) or (not isinstance(values, Factor) and values.ndim > 1):
+    if not isinstance(values, Factor) and values.ndim > 1:
+        raise DataError(f"{name} must be one column; it has {values.shape[1]}.")
+    if len(values) != len(frame):
         raise DataError(f"{name} needs one value for each of the {len(frame)} rows; it has {len(values)}.")
     return values
 

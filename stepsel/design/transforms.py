@@ -27,8 +27,10 @@ class _Transform:
 
 
 class Scale(_Transform):
+    ddof = 1
+
     def learn(self, x: Floats, center: bool | float = True, scale: bool | float = True, **patsy_options: Any) -> None:
-        scale, ddof = patsy_options.pop("rescale", scale), patsy_options.pop("ddof", 1)
+        scale, ddof = patsy_options.pop("rescale", scale), patsy_options.pop("ddof", self.ddof)
         if patsy_options:
             raise TypeError(f"scale() has no option {next(iter(patsy_options))!r}")
         self.centre = x.mean(axis=0) if center is True else float(center)
@@ -39,6 +41,12 @@ class Scale(_Transform):
 
     def apply(self, x: Floats) -> Floats:
         return (x - self.centre) / self.spread
+
+
+class PatsyScale(Scale):
+    """What `scale` means in a statsmodels fit that is handed in."""
+
+    ddof = 0
 
 
 class Poly(_Transform):

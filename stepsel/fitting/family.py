@@ -109,12 +109,21 @@ class Family:
     def deviance(self, y: Floats, mean: Floats, weights: Floats) -> Floats:
         return np.sum(self.deviance_residuals(y, mean, weights) ** 2, axis=-1)
 
+    def spread(self, sample: Sample) -> float:
+        """The deviance about the response's mean, which gives other deviances a scale."""
+        weights = sample.prior_weights
+        return float(self.deviance(sample.y, np.full(len(weights), np.average(sample.y, weights=weights)), weights))
+
+    def perfect(self, sample: Sample) -> float:
+        """The deviance below which a fit is exact up to rounding; zero where the dispersion is fixed."""
+        return self.estimates_dispersion and self.spread(sample) * (1e-24 if self.name == "gaussian" else 1e-13)
+
     def misfit(self, sample: Sample, mean: Floats, deviance: float) -> float:
         """R's AIC, less twice the rank."""
         from scipy.special import gammaln, xlog1py, xlogy
 
         y, weights = sample.y, sample.prior_weights
-        total = weights.sum()
+        total, deviance = weights.sum(), max(deviance, self.perfect(sample))
         if self.name == "gaussian":
             return gaussian_misfit(deviance, len(y), np.log(weights).sum())
         if self.name == "binomial":

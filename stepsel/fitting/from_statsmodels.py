@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import patsy
 
 from stepsel.arrays import Floats, Ints
+from stepsel.design.columns import Factor
 from stepsel.design.frame import Frame
 from stepsel.design.rows import RowOptions
+from stepsel.design.transforms import PatsyScale
 from stepsel.errors import DataError, StepselError
 from stepsel.fitting.family import Family
 from stepsel.fitting.fit import Method
@@ -38,7 +41,7 @@ def from_statsmodels(results: Any, namespace: Mapping[str, Any]) -> Specificatio
     if len(used) != len(model.endog):
         raise _changed("its number of rows differs")
     if method.is_binomial and np.ndim(model.data.orig_endog) == 2 and model.data.orig_endog.shape[1] == 2:
-        text = _two_column_response(text, model)
+        text = _two_column_response(text, model, frame)
 
     def by_row(values: Any, fill: Any = np.nan) -> Any:
         if values is None:
@@ -56,7 +59,7 @@ def from_statsmodels(results: Any, namespace: Mapping[str, Any]) -> Specificatio
             {k: None if v is None else v[repeats] for k, v in part.items()} for part in (columns, groups)
         )
     dataset = FrameDataset(frame, RowOptions.read(frame, namespace, **columns))
-    names = {**_formula_namespace(model), **namespace}
+    names = {**namespace, **_formula_namespace(model)}
     formula = Formula.read(text, frame.names)
     spec = Specification.build(dataset, formula, method, names, _covariance(results, groups))
     positions = spec.sample("").positions
@@ -89,15 +92,16 @@ def _method(results: Any) -> Method:
     return Likelihood(type(model), arguments, len(results.params) - model.exog.shape[1])
 
 
-def _two_column_response(text: str, model: Any) -> str:
+def _two_column_response(text: str, model: Any, frame: Frame) -> str:
     """statsmodels reads `s + f ~` as counts, and takes the first of two labels (or False) for a success."""
     response, _, right = text.partition("~")
     first, second = (str(name) for name in model.data.orig_endog.columns)
     if dummy := re.fullmatch(rf"{re.escape(response.strip())}\[(.*)\]", first):
-        level = dummy[1]
-        quoted = level if level in ("False", "True") or re.fullmatch(r"-?[\d.]+", level) else repr(level)
         subject = re.sub(r"^C\((\w+)\)$", r"\1", response.strip())
-        return f"I(({subject}) == {quoted}) ~{right}"
+        values = frame.read([subject])[0] if subject in frame.positions else None
+        is_text = isinstance(values, Factor) and dummy[1] in values.levels
+        is_literal = not is_text and re.fullmatch(r"False|True|-?[\d.]+", dummy[1])
+        return f"I(({subject}) == {dummy[1] if is_literal else repr(dummy[1])}) ~{right}"
     return f"cbind({first}, {second}) ~{right}"
 
 
@@ -132,7 +136,7 @@ def _formula_namespace(model: Any) -> dict[str, Any]:
     for factor in getattr(info, "factor_infos", {}).values():
         for layer in getattr((factor.state or {}).get("eval_env"), "_namespaces", []):
             names.update(layer)
-    return names
+    return names | ({"scale": PatsyScale} if names.get("scale") is patsy.standardize else {})
 
 
 def _covariance_groups(results: Any) -> dict[str, Any]:
@@ -147,7 +151,8 @@ def _codes(labels: Any) -> Ints:
 
 def _covariance(results: Any, groups: Mapping[str, Any]) -> Covariance | None:
     kind = getattr(results, "cov_type", "nonrobust")
-    if kind == "nonrobust":
+    # Probit's errors come from the observed information, and a GLM's from the expected.
+    if kind == "nonrobust" and type(results.model).__name__ != "Probit":
         return None
     given = getattr(results, "cov_kwds", {})
     settings = {name: given[name] for name in _COVARIANCE_SETTINGS if given.get(name) is not None}
@@ -180,11 +185,17 @@ def _check_same_fit(spec: Specification, results: Any, endog: Floats, means: Flo
         is_same = np.abs(sample.target - spec.linear_residuals - means[positions]).max() < 1e-6 * np.ptp(sample.y)
     if not is_same:
         raise _changed("the fitted values differ")
+    has_scale = type(results.model).__name__ == "GLM" and results.df_resid == spec.df_resid > 0
+    if has_scale and not np.isclose(results.scale, spec.fit.dispersion, rtol=1e-3, atol=1e-20):
+        raise StepselError(
+            f"This fit has its own scale, {results.scale:.4g}, and a quasi-likelihood has no AIC. Fit it without "
+            "scale=, and allow for overdispersion with step(..., scale=...), a robust cov_type or a negative binomial."
+        )
     # Rescaling a column leaves the fitted values alone.
     theirs = dict(zip(results.model.exog_names, results.model.exog.T))
     for label in theirs.keys() & sample.values.keys():
         ours = np.asarray(sample.values[label])
-        if len(theirs[label]) == len(ours) and "scale(" not in label and not np.allclose(theirs[label], ours, atol=0):
+        if len(theirs[label]) == len(ours) and not np.allclose(theirs[label], ours, atol=0):
             raise _changed(f"{label} differs")
 
 

@@ -51,6 +51,8 @@ class Glm(Method):
         predictor = family.start(sample) if start is None else start
         mean = family.mean(predictor)
         deviance = float(family.deviance(y, mean, prior))
+        # R adds 0.1 to the deviance in its test, which would stop too soon if the response's units made that large.
+        floor = min(0.1, family.spread(sample) or 0.1) if self.estimates_dispersion else 0.1
         is_in_span = converged = separated = False
         solution: Solution | None = None
         for iteration in range(1, _MAX_ITERATIONS + 1):
@@ -61,13 +63,13 @@ class Glm(Method):
             for halvings in range(_MAX_HALVINGS + 1):  # noqa: B007
                 mean = family.mean(trial)
                 deviance = float(family.deviance(y, mean, prior))
-                if math.isfinite(deviance) and not (is_in_span and deviance > before + _TOLERANCE * (before + 0.1)):
+                if math.isfinite(deviance) and not (is_in_span and deviance > before + _TOLERANCE * (before + floor)):
                     break
                 trial = (trial + predictor) / 2
             else:
                 break
             predictor, is_in_span = trial, is_in_span or not halvings
-            converged = not halvings and abs(deviance - before) < _TOLERANCE * (deviance + 0.1)
+            converged = not halvings and abs(deviance - before) < _TOLERANCE * (deviance + floor)
             separated = self._runs_to_boundary(y, earlier_mean, mean)
             if converged or (separated and not halvings and iteration >= _MAX_SEPARATED_ITERATIONS):
                 break

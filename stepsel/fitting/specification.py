@@ -12,7 +12,7 @@ import numpy as np
 from stepsel.arrays import Floats
 from stepsel.design.rows import labels_of
 from stepsel.design.sample import Sample
-from stepsel.errors import FormulaError
+from stepsel.errors import FitError, FormulaError
 from stepsel.fitting.fit import Fit, Method
 from stepsel.fitting.to_statsmodels import Covariance, to_statsmodels
 from stepsel.formula.coding import Block
@@ -141,4 +141,7 @@ class Specification:
 
     @property
     def null_deviance(self) -> float:
-        return self.fit.solution.problem.total if self.method.is_linear else self.null_fit.deviance
+        try:
+            return self.fit.solution.problem.total if self.method.is_linear else self.null_fit.deviance
+        except FitError:  # without an intercept the null predictor is zero, which some links cannot invert
+            return math.nan

@@ -127,6 +127,7 @@ def bounds(scope: ScopeLike) -> tuple[Bound | None, Bound | None]:
 
 def read_bound(formula: Formula, bound: Bound) -> tuple[Term, ...]:
     """Return the terms of a bound, given as a formula or as a list of term labels."""
+    bound = getattr(bound, "formula", bound)  # as in R, a fitted model stands for its formula
     if not isinstance(bound, str):
         if not isinstance(bound, Iterable) or not all(isinstance(item, str) for item in bound):
             raise ScopeError(f"A scope is a formula, a list of terms, or a dict of 'lower' and 'upper'; got {bound!r}.")

@@ -60,7 +60,7 @@ def selective_inference(
         work, len(path.selected), batch=1, title="Conditioning", unit="terms", n_jobs=n_jobs, progress=progress
     )
     heading = (
-        f"Inference given the selection, with {level:.0%} intervals\n"
+        f"Inference given the selection, with {100 * level:g}% intervals\n"
         f"sigma = {used:.5g} ({'estimated from the upper model' if sigma is None else 'given'})\n"
     )
     columns = dict(zip(_COLUMNS, np.array(rows).reshape(-1, len(_COLUMNS)).T))

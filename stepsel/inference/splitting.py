@@ -69,7 +69,7 @@ class SplitSample(Selected):
         yield f"Selected on {self.selection.nobs} rows, and tested on the other {self.model.nobs}:"
         yield f"{self.model.formula}\n"
         yield self.table
-        yield f"\nIntervals are at {self.level:.0%}."
+        yield f"\nIntervals are at {100 * self.level:g}%."
         yield from self.troubles.sentences(2, "parts")
 
 

@@ -77,12 +77,20 @@ class Bootstrap(Report):
         """
         original, weight = self._procedure.original, self._procedure.sample.prior_weights.sum()
         assert original.fit is not None
-        deviance, null, weights, on_data = np.array([one[2:6] for one in self._resamples]).T
+        measures = np.array([one[2:6] for one in self._resamples])
+        is_scored = np.isfinite(measures[:, -1])
+        deviance, null, weights, on_data = measures[is_scored if is_scored.any() else ~is_scored].T
+        unscored = f"{(~is_scored).sum()} resamples are left out here: their models give some row an impossible mean."
         apparent = np.array([original.r_squared(), original.fit.deviance / weight])
         training = np.array([np.mean(1 - deviance / null), np.mean(deviance / weights)])
         test = np.array([1 - on_data.mean() / original.null_deviance(), on_data.mean() / weight])
         columns = {"apparent": apparent, "training": training, "test": test, "optimism": training - test}
-        return Table.build(columns | {"corrected": apparent - training + test}, ["r2", "error"], layout="plain")
+        return Table.build(
+            columns | {"corrected": apparent - training + test},
+            ["r2", "error"],
+            footer=unscored * (not is_scored.all()),
+            layout="plain",
+        )
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each term's inclusion, marking those of the selected model."""

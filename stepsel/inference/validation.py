@@ -82,5 +82,9 @@ def _held_out(procedure: Procedure, numbers: Ints, jobs: range) -> list[_Fold]:
                 "starting model, or their response is constant. Use more folds or a smaller starting model."
             )
         weight = float(held_out.prior_weights.sum())
-        folds.append(_Fold(rerun.model, len(held_out), weight, rerun.deviance_on(held_out), rerun.troubles))
+        if np.isnan(deviance := rerun.deviance_on(held_out)):
+            raise FitError(
+                f"The model chosen without fold {fold + 1} gives one of its rows an impossible mean. Try the log link."
+            )
+        folds.append(_Fold(rerun.model, len(held_out), weight, deviance, rerun.troubles))
     return folds

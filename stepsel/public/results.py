@@ -104,7 +104,8 @@ class StepResult(Selected):
         if isinstance(criterion, PartialF):
             raise StepselError("PartialF gives a model no score, so it has no optimum. Compare with best_model().")
         limit = None if time_limit is None else number("time_limit", time_limit)
-        exact = ExactPlan(plan.scope, criterion, margin=0.0, max_size=plan.max_size, time_limit=limit)
+        known = (tuple(sorted(path.selected)),)
+        exact = ExactPlan(plan.scope, criterion, margin=0.0, max_size=plan.max_size, time_limit=limit, known=known)
         value = path.rounds[path.end].values[-1] if path.choose_values is None else path.choose_values[path.end]
         return Gap.measure(ExactSearch(self.start.spec, self.space, exact), path.selected, float(value), criterion)
 

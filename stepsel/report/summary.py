@@ -79,7 +79,7 @@ class Summary(Report):
             yield _residuals(spec) + "\n"
         yield self.coefficients if len(self.coefficients) else "No Coefficients"
         yield "\n" + "\n".join(_linear_lines(spec) if spec.method.is_linear else _glm_lines(spec))
-        if spec.covariance is not None:
+        if spec.covariance is not None and spec.covariance.kind != "nonrobust":
             yield f"Standard errors are robust ({spec.covariance.kind})."
         if spec.method.is_linear and spec.fit.solution.is_perfect:
             yield "The fit is perfect up to rounding, so the tests mean nothing."
@@ -119,7 +119,7 @@ def _glm_lines(spec: Specification) -> Iterator[str]:
     fit = spec.fit
     family = spec.method.family.printed
     yield f"(Dispersion parameter for {family} family taken to be {format_number(fit.dispersion)})\n"
-    deviances = format_numbers([spec.null_deviance, fit.deviance], 5)
+    deviances = format_numbers([spec.null_deviance, fit.deviance], 5, "NaN")
     width, df_null = max(map(len, deviances)), str(spec.source.nobs - spec.formula.intercept)
     for name, deviance, df in zip(("    Null", "Residual"), deviances, (df_null, str(spec.df_resid))):
         yield f"{name} deviance: {deviance:>{width}}  on {df:>{len(df_null)}}  degrees of freedom"

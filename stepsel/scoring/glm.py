@@ -22,12 +22,13 @@ from stepsel.scoring.updating import UpdatingScorer
 _BATCH = 64
 
 
-def estimated_misfit(space: Space, deviance: Floats, current: float, dispersion: float) -> Floats:
-    """R's rule for tables: the current model's AIC, moved by the scaled change in deviance."""
+def glm_fits(space: Space, deviance: Floats, rank: Ints, misfit: float, dispersion: float, scale: float) -> Fits:
+    """Apply R's rule for tables: a move's AIC is the current model's, moved by the scaled change in deviance."""
+    deviance = np.maximum(deviance, space.perfect) if space.perfect else deviance
     with np.errstate(all="ignore"):
-        if space.method.is_gaussian:
-            return current + space.nobs * np.log(deviance / deviance[-1])
-        return current + (deviance - deviance[-1]) / dispersion
+        if space.method.is_gaussian and not scale:
+            return Fits(deviance, rank, misfit + space.nobs * np.log(deviance / deviance[-1]))
+        return Fits(deviance, rank, misfit + (deviance - deviance[-1]) / (scale or max(dispersion, space.perfect)))
 
 
 class GlmScorer:
@@ -53,7 +54,7 @@ class GlmScorer:
         loss = np.full(len(rank), self._loss_of(fit, self.ranks.model))
         pending = moves & (rank[:-1] != rank[-1]) if self._held_out is None else moves.copy()
         self._starts = {}
-        if pending.any() and fit.converged and not fit.separated:
+        if pending.any() and fit.converged and not fit.separated and fit.deviance > self._space.perfect:
             self._solve_together(pending, rank, deviance, loss)
         for term in np.flatnonzero(pending).tolist():
             model, label = self._space.scope.after(self.ranks.model, term), self._space.scope.label(term)
@@ -65,8 +66,8 @@ class GlmScorer:
             else:
                 deviance[term], loss[term] = candidate.deviance, self._loss_of(candidate, model)
                 self._note(candidate, label, fit)
-        misfit = estimated_misfit(self._space, deviance, fit.misfit, self._scale or fit.dispersion)
-        return Fits(deviance, rank, misfit, None if self._held_out is None else loss)
+        fits = glm_fits(self._space, deviance, rank, fit.misfit, fit.dispersion, self._scale)
+        return fits._replace(loss=None if self._held_out is None else loss)
 
     def apply(self, move: int) -> None:
         start = None
@@ -97,7 +98,7 @@ class GlmScorer:
         current = np.append(level, basis.slopes * problem.scale[-1])
         inverse = np.eye(len(current))
         inverse[1:, 1:] = basis.dual @ basis.dual.T
-        turns, _ = linear.turns(pending & (linear_fits.rank == rank)[:-1], linear_fits, most=_BATCH)
+        turns, _ = linear.turns(pending & ((linear_fits.rank == rank) & (rank > 0))[:-1], linear_fits, most=_BATCH)
         for terms, turn in turns:
             directions = _coefficients(turn)
             start = np.einsum("td,tdk->tk", turn.loadings * problem.scale[-1], directions)

@@ -16,6 +16,7 @@ class Objective:
 
     def __init__(self, family: Family, sample: Sample) -> None:
         self._family, self._y, self._weights, self._offset = family, sample.y, sample.prior_weights, sample.offset
+        self.floor = 0.0 if family.estimates_dispersion else 0.1  # the deviance may have units
         self._is_weighted = sample.weights is not None
         self._kernel = {("binomial", "logit"): self._logistic, ("poisson", "log"): self._log_linear}.get(
             (family.name, family.link), self._general
@@ -93,7 +94,7 @@ def minimise(
         for _ in range(_MAX_ITERATIONS):
             step = _two_loops(gradient, history, inverse, directions, sign)
             fall = _dot(step, gradient)[:, 0]
-            done = np.abs(fall) < _TOLERANCE * (np.abs(deviance) + 0.1)
+            done = np.abs(fall) < _TOLERANCE * (np.abs(deviance) + objective.floor)
             solved[alive[done]], minima[alive[done]] = (theta + step)[done], (deviance - fall)[done]
             going = ~done & np.isfinite(deviance + fall)
             if not going.any():

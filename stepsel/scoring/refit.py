@@ -11,7 +11,7 @@ from stepsel.design.sample import Sample
 from stepsel.errors import FitError, StepselError
 from stepsel.fitting.refit import Refit, refit
 from stepsel.fitting.to_statsmodels import to_statsmodels
-from stepsel.scoring.glm import estimated_misfit
+from stepsel.scoring.glm import glm_fits
 from stepsel.scoring.press import press_of, without_copies
 from stepsel.scoring.scorer import Fits, Space
 
@@ -37,12 +37,11 @@ class RefitScorer:
                 deviance[term] = loss[term] = np.inf
                 rank[term] += len(model) - len(self._model)
                 space.note("failed", space.scope.label(term))
-        misfit = None
         if space.method.is_linear:
-            deviance = np.maximum(deviance, space.perfect)
+            fits = Fits(np.maximum(deviance, space.perfect), rank)
         else:
-            misfit = estimated_misfit(space, deviance, current.misfit, self._scale or current.dispersion)
-        return Fits(deviance, rank, misfit, None if self._loss is None else loss)
+            fits = glm_fits(space, deviance, rank, current.misfit, current.dispersion, self._scale)
+        return fits._replace(loss=None if self._loss is None else loss)
 
     def apply(self, move: int) -> None:
         self._model = self._space.scope.after(self._model, move)

@@ -9,6 +9,7 @@ import numpy as np
 
 from stepsel.arrays import Floats, Ints, Mask
 from stepsel.fitting.fit import Fit, Method
+from stepsel.fitting.glm import Glm
 from stepsel.fitting.least_squares import solve_all
 from stepsel.formula.coding import Block, code_terms, coding_is_fixed
 from stepsel.formula.scope import Scope
@@ -136,9 +137,11 @@ class Space:
     def total(self) -> float:
         return self.problem.total
 
-    @property
+    @cached_property
     def perfect(self) -> float:
         """The deviance of a perfect fit, which scorers report in place of rounding noise."""
+        if isinstance(self.method, Glm):
+            return self.method.family.perfect(self.source.rows("A GLM"))
         return self.problem.perfect * self.problem.unit if self.method.is_linear else 0.0
 
     @cached_property

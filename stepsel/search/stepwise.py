@@ -77,6 +77,7 @@ def walk(plan: Plan, scorer: Lanes, context: Context, *, lanes: int) -> Walk:
             # A GLM's table only estimates the AIC, so a move can turn out worse once it is fitted.
             before = rounds[-1]
             worse = (values[:, -1] > before.values[:, -1] + 1e-7) & before.offered[:, -1] & ~before.is_forced
+            worse &= fits.deviance[:, -1] > context.perfect
             stops[worse], move[worse] = Stop.WORSENED, none
         if visits is not None:
             again = visits.repeats(move, none)
@@ -161,7 +162,7 @@ def _explained(stop: Stop, plan: Plan, last: Round, context: Context) -> Stop:
     """Say more exactly why no move was made."""
     if stop != Stop.NO_IMPROVEMENT:
         return stop
-    if context.method.is_linear and last.fits.deviance[-1] <= context.perfect:
+    if context.perfect and last.fits.deviance[-1] <= context.perfect:
         return Stop.PERFECT_FIT
     if not last.tried.any():
         return Stop.NO_CANDIDATES

@@ -18,7 +18,7 @@ from stepsel.search.choice import TIE
 from stepsel.search.exact.general import GeneralJudge
 from stepsel.search.exact.linear import LinearJudge
 from stepsel.search.exact.runner import Runner
-from stepsel.search.exact.shortlist import NODES, STOP, Goal, Shortlist
+from stepsel.search.exact.shortlist import STOP, Goal, Shortlist
 from stepsel.search.exact.tree import count_models, search_tree
 from stepsel.threads import one_blas_thread
 
@@ -40,6 +40,7 @@ class ExactPlan:
     time_limit: float | None = None
     n_jobs: int = -1
     progress: bool = True
+    known: tuple[tuple[int, ...], ...] = ()  # models to consider even if the search is cut short
 
 
 class Found(NamedTuple):
@@ -55,16 +56,18 @@ class Found(NamedTuple):
     proven: bool
     bounds: Floats
     bound: float
-    nodes: int
+    is_crowded: bool  # some size had more good models than there was room for
 
 
 def search_exactly(plan: ExactPlan, space: Space) -> Found:
-    per_size = plan.nbest if not plan.margin else 64
+    per_size = min(plan.nbest, 2 ** len(plan.scope.terms)) if not plan.margin else 64
+    if per_size > MAX_NEAR:
+        raise ScopeError(f"nbest={plan.nbest:,} is more than the limit of {MAX_NEAR:,} models of each size.")
     is_small = space.nobs * len(space.scope.terms) ** 2 < 1e8
     while True:
         with one_blas_thread() if is_small else nullcontext():
             found = _search(plan, space, per_size)
-        if not (plan.margin and found.proven and np.bincount(found.fits.rank).max() == per_size):
+        if not (plan.margin and found.proven and found.is_crowded):
             return found
         if per_size >= MAX_NEAR:
             raise ScopeError(f"More than {MAX_NEAR:,} models of one size are within the margin. Give a smaller margin.")
@@ -102,7 +105,23 @@ def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
             f"No model could be scored by {criterion.name} within the limits: the forced terms may exceed max_size or "
             "the rows, a row may have leverage 1, or time_limit may be too short."
         )
-    return _ranked(plan, space, models, shortlist, unit)
+    trimmed = (_without_idle_terms(space, model) if is_fixed else model for model in [*models, *plan.known])
+    return _ranked(plan, space, list(dict.fromkeys(trimmed)), shortlist, unit)
+
+
+def _without_idle_terms(space: Space, model: tuple[int, ...]) -> tuple[int, ...]:
+    """An aliased term that is another's margin is searched through, and can be left in a model without the other."""
+    if space.method.is_linear and not space.scope.has_interactions:
+        return model
+    columns = space.layout.columns(model)
+    rank = residual_squares(space.problem, [columns])[1][0]
+    if rank < len(columns) + space.intercept or not space.layout.widths.all():
+        included = space.scope.mask(model)
+        for term in np.flatnonzero(space.scope.movable(included[None])[0] & included)[::-1]:
+            rest = tuple(other for other in model if other != term)
+            if residual_squares(space.problem, [space.layout.columns(rest)])[1][0] == rank:
+                return _without_idle_terms(space, rest)
+    return model
 
 
 def _ranked(plan: ExactPlan, space: Space, models: list[tuple[int, ...]], shortlist: Shortlist, unit: float) -> Found:
@@ -117,6 +136,14 @@ def _ranked(plan: ExactPlan, space: Space, models: list[tuple[int, ...]], shortl
         order = order[values[order] <= values.min() + plan.margin + slack]
         if plan.margin == 0:
             order = np.sort(order)[:1]  # of models that tie, the smallest
+    # A full size may hide more models, unless its worst is already outside the margin.
+    edge = values.min() + (plan.margin or 0)
+    full = [size for size, shelved in enumerate(shortlist.models) if len(shelved) == shortlist.goal.per_size]
+    is_crowded = any(
+        max(shortlist.models[size].values()) <= shortlist.limits[size]
+        and values[fits.rank == size].max(initial=-np.inf) <= edge
+        for size in full
+    )
     is_open = (shortlist.bounds < shortlist.limits) & bool(shortlist.signals[STOP])
     bounds = np.where(is_open, np.maximum(shortlist.bounds * unit, space.perfect), np.inf)
     bound = min(float(values.min()), _criterion_bound(plan, space, fits, np.flatnonzero(is_open), bounds[is_open]))
@@ -127,7 +154,7 @@ def _ranked(plan: ExactPlan, space: Space, models: list[tuple[int, ...]], shortl
         not is_open.any(),
         bounds,
         bound,
-        int(shortlist.signals[NODES]),
+        is_crowded,
     )
 
 
