@@ -28,6 +28,7 @@ def new_rows(spec: Specification, data: Any, offset: Any = None) -> NewRows:
         source = row_source(spec.source, "predict without newdata")
         own = np.zeros(source.nobs) if source.sample.offset is None else source.sample.offset
         return NewRows(spec.matrix("predict"), own, np.zeros(source.nobs, bool), source.index, None)
+    spec.dataset.check_predicts()
     frame, formula, encoding = Frame(data), spec.formula, spec.source.encoding
     values = spec.source.variables.evaluate_anew([*formula.variables, *formula.offsets], frame, encoding)
     total = sum((numeric_offset(values[label], label) for label in formula.offsets), np.zeros(len(frame)))

@@ -124,11 +124,15 @@ class Specification:
     @cached_property
     def leverages(self) -> Floats:
         weights = self.sample("Leverage").prior_weights if self.method.is_linear else self.fit.working_weights
-        return np.minimum(weights * self.fit.solution.unit_variances(self.matrix("Leverage")), 1)
+        chunks = self.sample("Leverage").chunks(self.blocks)
+        return np.minimum(
+            weights * np.concatenate([self.fit.solution.unit_variances(part) for part, _, _ in chunks]), 1
+        )
 
     @cached_property
     def linear_residuals(self) -> Floats:
-        return self.fit.solution.residuals(self.matrix("Residuals"), self.sample("Residuals").target)
+        chunks = self.sample("Residuals").chunks(self.blocks)
+        return np.concatenate([self.fit.solution.residuals(matrix, target) for matrix, target, _ in chunks])
 
     @property
     def r_squared(self) -> float:

@@ -164,6 +164,12 @@ class Basis:
 
     def entering(self, columns: Ints) -> Turn:
         """Every column must add to the rank."""
+        if columns.shape[1] == 1 and self._worst_inflation < MILD_INFLATION:
+            remaining = self.remaining()[columns]
+            if remaining.min() > 1 / MILD_INFLATION:  # nothing cancels, so the leftovers need not be formed
+                on_own = 1 / np.sqrt(remaining)[:, :, None]
+                products = (self._vectors[columns[:, 0]] @ np.vstack([self.dual, self.residual]).T)[:, None] * on_own
+                return Turn(products[:, :, -1], -products[:, :, :-1], on_own, columns)
         leftovers, explained = self._residualise(self._vectors[columns])
         directions, on_own = _orthonormalise(leftovers)
         return Turn(directions @ self.residual, -on_own @ explained, on_own, columns)

@@ -25,10 +25,10 @@ class Cells(NamedTuple):
 
 
 def cells_of(table: pd.DataFrame, layout: Layout) -> Cells:
-    columns = [Column("", [str(label) for label in table.index], is_left=True)]
+    columns = [Column("", list(map(str, table.index.tolist())), is_left=True)]
     estimates = _estimates(table) if layout == "coefficients" else {}
-    for place, name in enumerate(map(str, table.columns)):
-        series = table.iloc[:, place]
+    for label, series in table.items():
+        name = str(label)
         if series.dtype.kind in "fiu":
             values = series.to_numpy(dtype=float, na_value=np.nan).tolist()
             columns.append(Column(name, estimates.get(name) or _numbers(name, values, layout)))

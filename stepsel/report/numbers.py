@@ -16,7 +16,7 @@ def format_numbers(values: Iterable[float], digits: int, missing: str = "") -> l
     """
     numbers = [float(value) + 0.0 for value in values]
     decimals, left, significant, exponent_width = 0, 1, 1, 4
-    for value in filter(math.isfinite, numbers):
+    for value in filter(math.isfinite, set(numbers)):
         mantissa, _, power = f"{abs(value):.{digits - 1}e}".partition("e")
         needed = max(len(mantissa.replace(".", "").rstrip("0")), 1)
         decimals, significant = max(decimals, needed - int(power) - 1), max(significant, needed)

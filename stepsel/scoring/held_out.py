@@ -26,7 +26,7 @@ class LinearFold:
         active = held_out[inner.basis.active]
         errors = held_out[-1] - inner.basis.slopes @ active
         loss = np.full(len(fits.rank), errors @ errors)
-        turns, irregular = inner.turns(moves, fits, most=2048)
+        turns, irregular = inner.turns(moves, fits, most=256)
         for terms, turn in turns:
             moved = errors - np.einsum("td,tdn->tn", turn.loadings, turn.directions(active, held_out))
             loss[terms] = np.einsum("tn,tn->t", moved, moved)

@@ -133,6 +133,9 @@ class Dataset(ABC):
         """Those of `subset`, `weights` and `offset` that were given as expressions."""
         return {}
 
+    def check_predicts(self) -> None:  # noqa: B027
+        """Raise if a fit to these data cannot be applied to new rows."""
+
     def offset_for(self, frame: Any) -> Any:
         """Return the `offset` argument's values on new rows, or None if there was none."""
         return None

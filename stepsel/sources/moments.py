@@ -28,8 +28,10 @@ class Moments:
     Make one with `from_correlation`, `from_covariance` or `from_frame`. Variances have the divisor `nobs - 1`.
     """
 
-    def __init__(self, names: Sequence[str], nobs: int, means: Floats, sds: Floats, root: Floats) -> None:
-        self.names, self.nobs = list(names), nobs
+    def __init__(
+        self, names: Sequence[str], nobs: int, means: Floats, sds: Floats, root: Floats, has_means: bool = True
+    ) -> None:
+        self.names, self.nobs, self.has_means = list(names), nobs, has_means
         self._means, self._sds, self._root = means, sds, root  # the root times its transpose is the correlations
 
     @classmethod
@@ -99,9 +101,8 @@ class Moments:
         is_real = values > 1e-15 * len(values) * values[-1]
         if is_real.sum() >= whole_number("nobs", nobs, least=2):
             raise DataError(f"The {kind} matrix has rank {is_real.sum()}, which nobs={nobs} rows cannot give.")
-        return cls(
-            names, nobs, _read_vector(means, names, "means", 0), sds, axes[:, is_real] * np.sqrt(values[is_real])
-        )
+        root = axes[:, is_real] * np.sqrt(values[is_real])
+        return cls(names, nobs, _read_vector(means, names, "means", 0), sds, root, means is not None)
 
     @property
     def means(self) -> pd.Series:
@@ -207,6 +208,10 @@ class MomentDataset(Dataset):
         binomial: bool = False,
     ) -> Source:
         return MomentSource(self._moments, formula)
+
+    def check_predicts(self) -> None:
+        if not self._moments.has_means:
+            raise DataError("Predictions need the variables' means. Pass means= to Moments; zeros, for centred rows.")
 
     def restricted(self, source: Source) -> Dataset:
         return self
