@@ -13,7 +13,8 @@ import time
 import tracemalloc
 from functools import cache, partial
 
-for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would pin an old kernel, for R as well
+# The first two would pin an old kernel, for R as well; the last would make every start a cold one.
+for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(variable, None)
 
 import workloads  # noqa: E402
@@ -139,7 +140,7 @@ def press(load):
 
 @cache
 def exhaustive(load, name):
-    code = "summary(regsubsets(y ~ ., d, nvmax = 100, really.big = TRUE))$rss"
+    code = 'sprintf("%.15g", summary(regsubsets(y ~ ., d, nvmax = 100, really.big = TRUE))$rss)'
     return time_r(code, load(name), FEW)
 
 

@@ -67,6 +67,18 @@ def test_glms(response, options, criterion, seed):
     assert_engines_agree(model, "~ x1 * g + x2 * x3 + x4 + twice", 2e-4, criterion=criterion)
 
 
+@settings(max_examples=8)
+@given(SEEDS, DIRECTIONS)
+def test_screening_by_bounds_changes_no_press_search(seed, direction):
+    data, terms = tangled(seed, rows=2000)
+    noise = datasets.make_noise(2000, 40, seed=seed).drop(columns="y") ** 3  # heavy tails, for uneven leverages
+    scope = formula([*terms, *noise])
+    start = lm(scope if direction == "backward" else "y ~ 1", data.join(noise), weights="w")
+    screened, whole = (step(start, scope, direction=direction, criterion="press", trace=on) for on in (False, True))
+    pd.testing.assert_frame_equal(screened.anova, whole.anova)
+    assert screened.trace == whole.trace and screened.criterion_values[-1] == pytest.approx(press(screened))
+
+
 def test_more_candidates_than_rows():
     assert_engines_agree(lm("y ~ 1", datasets.make_noise(25, 70, seed=1)), "all", criterion="bic", steps=10)
 

@@ -343,6 +343,15 @@ def test_a_pickle_predicts_the_same_in_a_new_process(tmp_path):
     assert all(model.predict(data).equals(theirs) for model, theirs in zip(models, loaded, strict=True))
 
 
+def test_a_product_that_floating_point_cannot_hold_is_refused_and_the_remedy_works(data):
+    shifted = data.assign(x1=data.x1 + 1e9)
+    with pytest.raises(DataError, match=r"swamp x1:g.*center\(x1\)"):
+        quiet(lm("y ~ x1 + g", shifted), "~ .^2")
+    assert lm("y ~ center(x1) * g", shifted).deviance == pytest.approx(lm("y ~ x1 * g", data).deviance)
+    with pytest.raises(DataError, match="x1:x2:x3 is out of floating-point range"):
+        lm("y ~ x1 * x2 * x3", data.drop(columns="g") * 1e-150)
+
+
 def test_a_scope_of_millions_of_terms_is_refused():
     with pytest.raises(FormulaError, match="79,375,495 terms; the limit is 50,000"):
         quiet(lm("y ~ .", datasets.make_noise(200, 100, seed=0)), "~ .^5")

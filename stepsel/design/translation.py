@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Container
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from stepsel.design.functions import FACTOR_MAKERS, FUNCTIONS
@@ -20,6 +21,7 @@ _SYMBOLS = {
 }
 _KEYWORDS = frozenset({"and", "or", "not", "in", "is", "if", "else", "for", "lambda", "None", "True", "False"})
 _LOGIC_TRIGGERS = frozenset({"==", "!=", "<", ">", "<=", ">=", "~", "+", "-", "*", "and", "or", "not", "in", *_SYMBOLS})
+_BEFORE_A_LIST = frozenset({"in", "%in%", "=", ",", "("})
 
 
 class Translation(NamedTuple):
@@ -38,7 +40,7 @@ def translate(text: str, columns: Container[str]) -> Translation:
     words = ["", "", *(token[0] for token in tokens), "", "", "", ""]
     parts: list[str] = []
     found = Translation("", {}, {}, {}, False, False)
-    has_attributes = "[" in words
+    has_attributes = any(word == "[" and before not in _BEFORE_A_LIST for before, word in pairwise(words))
     skip = 0
     for position, token in enumerate(tokens):
         outer, before, word, after = words[position : position + 4]

@@ -91,7 +91,9 @@ class Problem:
     def express(self, other: Reduction) -> Floats:
         """Return other rows' columns and response, centred and scaled as these are."""
         moved = (other.shift[1:] - self.shift) - self.rest
-        return (other.factor[1:] + np.outer(moved, other.factor[0])) / self.scale[:, None]
+        expressed = other.factor[1:] / self.scale[:, None]
+        _subtract_outer(expressed, -moved / self.scale, other.factor[0])
+        return expressed
 
 
 def _subtract_outer(matrix: Floats, left: Floats, right: Floats) -> None:

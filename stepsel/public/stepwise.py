@@ -78,7 +78,7 @@ def step(
     if len(resolved.start) == len(resolved.terms) and (direction == "forward" or not resolved.terms):
         warn("The scope has no term to add: in a scope, '.' means the current terms. For every column use scope='all'.")
     start, space = open_space(spec, resolved, plan.criterion, plan.choose)
-    result = StepResult(start, space, search(plan, space), test)
+    result = StepResult(start, space, search(plan, space, with_tables=trace), test)
     _check_size(result)
     warn_of_lost_rows(space)
     warn_of_notes(space.notes)

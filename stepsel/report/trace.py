@@ -17,6 +17,7 @@ from stepsel.scoring.scorer import Space
 from stepsel.scoring.significance import PartialF
 from stepsel.search.choice import table_order
 from stepsel.search.records import Path, Stop
+from stepsel.search.stepwise import search
 
 _REASONS = {
     Stop.NO_IMPROVEMENT: "No move improves {name}.",
@@ -65,6 +66,8 @@ class Narrative:
 
     @cached_property
     def tables(self) -> list[Table | None]:
+        if not self._path.has_tables:
+            return Narrative(search(self._path.plan, self._space, with_tables=True), self._space, self._test).tables
         return [self._table(position) for position in range(len(self._path.rounds))]
 
     @cached_property

@@ -19,14 +19,17 @@ from stepsel.sources.folds import TRAINING_ONLY
 from stepsel.sources.rows import row_source
 
 
-def make_scorer(space: Space, start: Sequence[int], criterion: Criterion, engine: str = "auto") -> Scorer:
+def make_scorer(
+    space: Space, start: Sequence[int], criterion: Criterion, engine: str = "auto", *, best_only: bool = False
+) -> Scorer:
+    """With `best_only`, the scorer need be exact only for the current model and the best move."""
     is_known = space.method.is_linear or isinstance(space.method, Glm)
     is_fast = engine == "auto" and is_known and space.has_fixed_coding(start)
     if isinstance(criterion, Custom):
         return RefitScorer(space, start, loss=function_loss(space, criterion.function))
     if isinstance(criterion, Press):
         return (
-            PressScorer(space, _updating(space, start))
+            PressScorer(space, _updating(space, start), best_only=best_only)
             if is_fast
             else RefitScorer(space, start, loss=press_loss(space))
         )

@@ -18,11 +18,14 @@ _CELLS = 65_536  # candidates x rows handled at a time, to stay in cache
 
 def press_of(residuals: Floats, leverages: Floats) -> Floats:
     """Sum the squared leave-one-out errors along the last axis; infinite if a row has leverage 1."""
-    slack = 1 - leverages
+    return _press_in_place(residuals, 1 - leverages)
+
+
+def _press_in_place(residuals: Floats, slack: Floats) -> Floats:
     is_defined = slack.min(axis=-1) > _FULL_LEVERAGE
     with np.errstate(all="ignore"):
         errors = np.divide(residuals, slack, out=slack)
-        return np.where(is_defined, np.einsum("...i,...i->...", errors, errors), np.inf)
+        return np.where(is_defined, (errors[..., None, :] @ errors[..., None])[..., 0, 0], np.inf)
 
 
 def without_copies(sample: Sample) -> Sample:
@@ -35,36 +38,78 @@ def without_copies(sample: Sample) -> Sample:
 
 
 class PressScorer:
-    def __init__(self, space: Space, inner: UpdatingScorer) -> None:
+    """With `best_only`, a move that provably is not the best may get a lower bound in place of its PRESS."""
+
+    def __init__(self, space: Space, inner: UpdatingScorer, *, best_only: bool = False) -> None:
         self._inner, self._problem = inner, inner.problem
         sample = without_copies(space.source.rows("PRESS"))
         self._rows = self._problem.express(reduce_sample(sample, space.blocks, keep_rows))
         self._base = sample.prior_weights * (space.intercept / self._problem.total_weight)
+        # A small problem is not worth screening, and in a wide one the search may bar the best move.
+        self._screens = best_only and self._rows.size > _CELLS and len(self._rows) < len(sample)
+        self._best_move: tuple[int, Floats] | None = None
+        self._slack = self._by_row(inner.solve_after(None))[1]
 
     def try_moves(self, moves: Mask) -> Fits:
-        inner = self._inner
+        problem, inner = self._problem, self._inner
         fits = inner.try_moves(moves)
-        residuals, leverages = self._by_row(inner.solve_after(None))
-        loss = np.full(len(fits.rank), press_of(residuals, leverages))
         active = self._rows[inner.basis.active]
-        turns, irregular = inner.turns(moves, fits, most=max(8, _CELLS // len(residuals)))
-        for terms, turn in turns:
-            directions = turn.directions(active, self._rows)
-            moved = residuals - np.einsum("td,tdn->tn", turn.loadings, directions)
-            change = np.einsum("tdn,tdn->tn", directions, directions)
-            loss[terms] = press_of(moved, leverages + change if turn.sign > 0 else leverages - change)
-        for term in irregular:
-            if fits.rank[term] != fits.rank[-1]:
-                loss[term] = press_of(*self._by_row(inner.solve_after(term)))
-        is_perfect = (fits.deviance <= self._problem.perfect * self._problem.unit) & np.isfinite(loss)
-        return fits._replace(loss=np.where(is_perfect, fits.deviance, loss * self._problem.unit))
+        residuals = self._rows[-1] - inner.basis.slopes @ active
+        loss = np.full(len(fits.rank), _press_in_place(residuals, self._slack.copy()))
+        pending, self._best_move = moves & (fits.rank[:-1] != fits.rank[-1]), None
+        if not (self._screens and np.isfinite(loss[-1]) and pending.any()):
+            self._evaluate(pending, fits, residuals, active, loss)
+        else:
+            bounds, best = self._lower_bounds(fits, residuals, loss[-1]), loss[-1]
+            loss[:-1][pending] = bounds[pending]
+            # First those near the lowest bound; then, rarely, any that the best of them does not rule out.
+            cutoff = min(best, 0.9 * bounds[pending].min() + 0.1 * best + 5 * best / len(residuals))
+            while (now := pending & (bounds <= cutoff * (1 + 1e-9))).any():
+                self._evaluate(now, fits, residuals, active, loss)
+                pending, best = pending & ~now, min(best, loss[:-1][now].min())
+                cutoff = best
+        is_perfect = (fits.deviance <= problem.perfect * problem.unit) & np.isfinite(loss)
+        return fits._replace(loss=np.where(is_perfect, fits.deviance, loss * problem.unit))
 
     def apply(self, move: int) -> None:
         self._inner.apply(move)
+        if self._best_move is not None and self._best_move[0] == move:
+            self._slack = self._best_move[1]
+        else:
+            self._slack = self._by_row(self._inner.solve_after(None))[1]
+        self._best_move = None
+
+    def _evaluate(self, moves: Mask, fits: Fits, residuals: Floats, active: Floats, loss: Floats) -> None:
+        turns, irregular = self._inner.turns(moves, fits, most=max(8, _CELLS // len(residuals)))
+        for terms, turn in turns:
+            directions = turn.directions(active, self._rows)
+            moved = np.einsum("td,tdn->tn", turn.loadings, directions)
+            np.subtract(residuals, moved, out=moved)
+            change = np.einsum("tdn,tdn->tn", directions, directions)
+            shift = np.subtract if turn.sign > 0 else np.add
+            loss[terms] = values = _press_in_place(moved, shift(self._slack, change, out=change))
+            best = values.argmin()
+            if self._screens and (self._best_move is None or values[best] < loss[self._best_move[0]]):
+                self._best_move = terms[best], shift(self._slack, (directions[best] ** 2).sum(axis=0))
+        for term in irregular:
+            loss[term] = _press_in_place(*self._by_row(self._inner.solve_after(term)))
+
+    def _lower_bounds(self, fits: Fits, residuals: Floats, press: float) -> Floats:
+        """PRESS is at least the RSS. After an addition it is also at least the new residuals at the old leverages.
+
+        With w = 1/(1 - h)², that is the sum of w (e - d)², where the change d has d'd = d'e = the fall in RSS, and the
+        Cauchy-Schwarz inequality bounds the part of w that varies.
+        """
+        rss = fits.deviance / self._problem.unit
+        weights, fall = self._slack**-2, np.maximum(rss[-1] - rss[:-1], 0)
+        typical = weights.mean()
+        varying = np.linalg.norm((weights - typical) * residuals)
+        after_adding = press - (2 * typical - weights.min()) * fall - 2 * varying * np.sqrt(fall)
+        return np.where(self._inner.included, rss[:-1], np.maximum(after_adding, rss[:-1]))
 
     def _by_row(self, solution: Solution) -> tuple[Floats, Floats]:
+        """The residuals, and 1 less the leverages."""
         columns = self._rows[solution.columns]
         whitened = solution.inverse.T @ columns
-        return self._rows[-1] - solution.standard_slopes @ columns, self._base + np.einsum(
-            "ij,ij->j", whitened, whitened
-        )
+        slack = 1 - self._base - np.einsum("ij,ij->j", whitened, whitened)
+        return self._rows[-1] - solution.standard_slopes @ columns, slack

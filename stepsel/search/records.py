@@ -66,6 +66,7 @@ class Path:
     all_rounds: list[Round]
     moves: list[int]
     stop: Stop
+    has_tables: bool = True  # if not, only the models on the path are sure to be scored exactly
     choose_values: Floats | None = None
     chosen: int = -1
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from stepsel.arrays import Floats, Ints, Mask
 from stepsel.errors import FitError
+from stepsel.formula.scope import Scope
 from stepsel.scoring.criteria import Context, Criterion, Press
 from stepsel.scoring.engines import make_scorer
 from stepsel.scoring.scorer import Fits, Lanes, OneLane, Space
@@ -24,11 +25,14 @@ class Walk(NamedTuple):
     stops: Ints
 
 
-def search(plan: Plan, space: Space) -> Path:
-    scorer = make_scorer(space, plan.scope.start, plan.criterion, plan.engine)
+def search(plan: Plan, space: Space, *, with_tables: bool = False) -> Path:
+    best_only = (
+        isinstance(plan.criterion, Press) and plan.engine == "auto" and plan.max_size is None and not with_tables
+    )
+    scorer = make_scorer(space, plan.scope.start, plan.criterion, plan.engine, best_only=best_only)
     rounds, _, (stop,) = walk(plan, OneLane(scorer), space, lanes=1)
     moves = [int(one.move[0]) for one in rounds[:-1]]
-    path = Path(plan, rounds, moves, _explained(Stop(stop), plan, rounds[-1].lane(0), space))
+    path = Path(plan, rounds, moves, _explained(Stop(stop), plan, rounds[-1].lane(0), space), has_tables=not best_only)
     _check_finite(path, space)
     if plan.choose is None:
         return path
@@ -41,59 +45,57 @@ def search(plan: Plan, space: Space) -> Path:
 
 
 def walk(plan: Plan, scorer: Lanes, context: Context, *, lanes: int) -> Walk:
-    scope, criterion = plan.scope, plan.criterion
-    none = len(scope.terms)
-    first_cells = np.arange(lanes) * (none + 1)
-    included = np.zeros((lanes, none + 1), bool)
-    included[:, scope.start] = True
-    terms = included[:, :none]
-    absent_places = np.append(_ABSENT + np.arange(none), 0)
-    entry_places = np.append(scope.degrees * _DEGREE + none, 0)
-    places = np.tile(absent_places, (lanes, 1))
-    places[:, scope.start] = scope.degrees[scope.start] * _DEGREE + np.arange(len(scope.start))
+    models, none = _Models(plan.scope, lanes), len(plan.scope.terms)
     visits = _Visits(lanes) if plan.forward and plan.backward else None
     stops = np.zeros(lanes, int)
     rounds: list[Round] = []
     for number in range(plan.steps + 1):
-        tried = plan.moves(terms)
+        tried = plan.moves(models.terms)
         if number == plan.steps:
-            stops[stops == 0], tried[:] = Stop.STEPS, False
+            stops[stops == Stop.RUNNING], tried[:] = Stop.STEPS, False
         elif lanes > 1:
-            tried[stops > 0] = False
+            tried[stops != Stop.RUNNING] = False
         fits = scorer.try_moves(tried)
         if number == 0:
             _check_start(plan, fits, context)
-        values = criterion.values(fits, context)
-        offered, idle = _offers(plan, fits, tried, context)
-        move = choose_move(criterion, values, offered, included, places)
-        is_forced: Mask = np.zeros(lanes, bool)
-        if idle is not None:
-            idle &= terms
-            is_forced = np.asarray(idle.any(axis=1))
-            move = np.where(is_forced, np.where(idle, places[:, :none], -1).argmax(axis=1), move)
-        if plan.max_size is not None:
-            move[~(offered.take(first_cells + move) | is_forced)] = none
-        if fits.misfit is not None and rounds and not isinstance(criterion, PartialF):
-            # A GLM's table only estimates the AIC, so a move can turn out worse once it is fitted.
-            before = rounds[-1]
-            worse = (values[:, -1] > before.values[:, -1] + 1e-7) & before.offered[:, -1] & ~before.is_forced
-            worse &= fits.deviance[:, -1] > context.perfect
-            stops[worse], move[worse] = Stop.WORSENED, none
-        if visits is not None:
-            again = visits.repeats(move, none)
-            stops[again], move[again] = Stop.REVISITED, none
-        rounds.append(Round(fits, values, tried, offered, move, is_forced))
-        staying = move == none
-        if np.count_nonzero(staying):
-            stops[staying & (stops == 0)] = Stop.NO_IMPROVEMENT
-            if staying.all():
+        this = _decide(plan, models, fits, tried, context)
+        if fits.misfit is not None and rounds and not isinstance(plan.criterion, PartialF):
+            worse = _has_worsened(rounds[-1], this, context)
+            stops[worse], this.move[worse] = Stop.WORSENED, none
+        if visits is not None and (again := visits.repeats(this.move, none)):
+            stops[again], this.move[again] = Stop.REVISITED, none
+        rounds.append(this)
+        moving = this.move != none
+        if np.count_nonzero(moving) < lanes:
+            stops[~moving & (stops == Stop.RUNNING)] = Stop.NO_IMPROVEMENT
+            if not moving.any():
                 break
-        scorer.apply(move)
-        cells = first_cells + move
-        leaves = included.take(cells)
-        included.put(cells, leaves ^ ~staying)
-        places.put(cells, np.where(leaves, absent_places[move], entry_places[move] + number))
-    return Walk(rounds, terms, stops)
+        scorer.apply(this.move)
+        models.apply(this.move, moving, number)
+    return Walk(rounds, models.terms, stops)
+
+
+def _decide(plan: Plan, models: "_Models", fits: Fits, tried: Mask, context: Context) -> Round:
+    values = plan.criterion.values(fits, context)
+    offered, idle = _offers(plan, fits, tried, context)
+    move = choose_move(plan.criterion, values, offered, models.included, models.places)
+    if plan.max_size is not None:
+        move[~offered[np.arange(len(move)), move]] = tried.shape[1]
+    if idle is None:
+        return Round(fits, values, tried, offered, move, np.zeros(len(move), bool))
+    # As in R, the last term that is worth no degrees of freedom leaves before anything else happens.
+    idle &= models.terms
+    is_forced = np.asarray(idle.any(axis=1))
+    last_idle = np.where(idle, models.places[:, :-1], -1).argmax(axis=1)
+    return Round(fits, values, tried, offered, np.where(is_forced, last_idle, move), is_forced)
+
+
+def _has_worsened(before: Round, after: Round, context: Context) -> Mask:
+    """A GLM's table only estimates the AIC, so a move can turn out worse once it is fitted."""
+    was_free = before.offered[:, -1] & ~before.is_forced
+    return (
+        was_free & (after.values[:, -1] > before.values[:, -1] + 1e-7) & (after.fits.deviance[:, -1] > context.perfect)
+    )
 
 
 def values_along(path: Path, criterion: Criterion, space: Space) -> Floats:
@@ -174,6 +176,26 @@ def _explained(stop: Stop, plan: Plan, last: Round, context: Context) -> Stop:
     if (barred & (wanted | (last.fits.rank[:-1] >= context.nobs))).any():
         return Stop.MAX_SIZE if _largest_rank(plan, context) == plan.max_size else Stop.NO_RESIDUAL_DF
     return stop
+
+
+class _Models:
+    """Each lane's terms, and their places in its unsorted table. The last column stands for `<none>`."""
+
+    def __init__(self, scope: Scope, lanes: int) -> None:
+        count = len(scope.terms)
+        self._first_cells = np.arange(lanes) * (count + 1)
+        self._absent_places = np.append(_ABSENT + np.arange(count), 0)
+        self._entry_places = np.append(scope.degrees * _DEGREE + count, 0)
+        self.included = np.tile(np.append(scope.mask(scope.start), False), (lanes, 1))
+        self.terms = self.included[:, :-1]
+        self.places = np.tile(self._absent_places, (lanes, 1))
+        self.places[:, scope.start] = scope.degrees[scope.start] * _DEGREE + np.arange(len(scope.start))
+
+    def apply(self, moves: Ints, moving: Mask, number: int) -> None:
+        cells = self._first_cells + moves
+        leaves = self.included.take(cells)
+        self.included.put(cells, leaves ^ moving)
+        self.places.put(cells, np.where(leaves, self._absent_places[moves], self._entry_places[moves] + number))
 
 
 class _Visits:
