@@ -25,11 +25,11 @@ cat("\\nRESULT", median(times), answer, sep = "\\t")
 """
 
 
-def time_python(job, warm_up=None):
+def time_python(job, warm_up=None, repeats=1):
     """Return the median seconds and the answer."""
     (warm_up or job)()
     times = []
-    while sum(times) < SECONDS:
+    while sum(times) < SECONDS or len(times) < repeats:
         start = time.perf_counter()
         answer = job()
         times.append(time.perf_counter() - start)

@@ -133,7 +133,7 @@ def press(load):
 
     (seconds, terms), (peer, answer) = (
         time_python(search),
-        time_python(partial(search, engine="refit"), partial(search, engine="refit", steps=1)),
+        time_python(partial(search, engine="refit"), partial(search, engine="refit", steps=1), repeats=3),
     )
     report("medium, PRESS", seconds, "refit engine", peer, 200, terms == answer)
 

@@ -12,7 +12,6 @@ from stepsel.arrays import Floats, Mask
 from stepsel.design.columns import Factor, Values, interpret, is_missing
 from stepsel.design.encoding import Encoding, FactorEncoding
 from stepsel.design.frame import Frame, aligned
-from stepsel.design.products import check_products
 from stepsel.design.response import Response, read_response
 from stepsel.design.sample import Sample
 from stepsel.design.text import check_not_numbers, check_text
@@ -174,9 +173,7 @@ def fix_rows(
         # Like a weight of zero, no trials make a row absent.
         usable = np.asarray(counts.any(axis=1) & (True if usable is None else usable))
     check_any_rows(len(frame) if usable is None else int(usable.sum()), losses)
-    sample = assemble(formula, values, options, usable, len(frame), None, binomial=binomial)
-    check_products(formula, sample.values)
-    return sample, losses
+    return assemble(formula, values, options, usable, len(frame), None, binomial=binomial), losses
 
 
 def assemble(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from stepsel.arrays import Floats
+from stepsel.design.products import check_products
 from stepsel.design.rows import labels_of
 from stepsel.design.sample import Sample
 from stepsel.errors import FitError, FormulaError
@@ -41,6 +42,8 @@ class Specification:
             raise FormulaError(f"The formula {str(formula)!r} has no response. Write it as 'y {formula}'.")
         source = dataset.source(formula, namespace, {}, binomial=method.is_binomial)
         method.check_response(source, formula.response)
+        if source.has_rows:
+            check_products(formula, source.rows("").values)
         return cls(dataset, formula, method, source, covariance)
 
     def updated(self, text: str, namespace: Mapping[str, Any]) -> "Specification":
@@ -55,6 +58,8 @@ class Specification:
             source = self.dataset.source(upper, namespace, known, binomial=self.method.is_binomial)
             if source.has_rows and source.nobs != self.source.nobs:
                 self.method.check_response(source, str(self.formula.response))
+        if source.has_rows and upper is not self.formula:
+            check_products(upper, source.rows("").values)
         return replace(self, dataset=self.dataset.restricted(source), source=source)
 
     def with_formula(self, formula: Formula) -> "Specification":
