@@ -90,6 +90,8 @@ REFUSED = {
     "one n/a": (lambda data: data.assign(x1=["n/a", *data.x1[1:]]), "x1.*'n/a'"),
     "an identifier": (lambda data: data.assign(x1=[f"row {n}" for n in range(80)]), "x1 has 80 levels"),
     "stray blanks": (lambda data: data.assign(x1=["yes", "yes ", "no", "no"] * 20), "x1.*'yes '"),
+    "a stray full stop": (lambda data: data.assign(x1=["yes", "Yes.", "no", "no"] * 20), "x1.*two spellings"),
+    "two Unicode forms": (lambda data: data.assign(x1=["\u00e9", "e\u0301", "no", "no"] * 20), "x1.*two spellings"),
     "duplicate names": (lambda data: pd.concat([data, data.x1], axis=1), "more than one column named 'x1'"),
     "no rows": (lambda data: data[:0], "No rows"),
     "no complete rows": (lambda data: data.assign(x1=np.nan), r"No rows.*x1 \(80\)"),
@@ -252,6 +254,8 @@ def test_text_that_is_declared_a_factor_is_one(data):
     assert lm("y ~ C(dose)", data).rank == lm("y ~ dose", data.astype({"dose": "category"})).rank == 2
     with pytest.warns(StepselWarning, match="code holds numbers as text"):
         lm("y ~ code", data)
+    with pytest.warns(StepselWarning, match="'Aa' and 'aa'"):
+        assert lm("y ~ gene", data.assign(gene=["Aa", "aa"] * 40)).rank == 2
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
-"""Catches text columns that would silently become the wrong factor: numbers, identifiers, stray blanks."""
+"""Catches text columns that would silently become the wrong factor: numbers, identifiers, two spellings of a label."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,10 @@ from stepsel.errors import DataError, warn
 _LOOKS_NUMERIC = re.compile(
     r"[\s'=\"(<>]*[-+−–]?\s*(?:[$€£¥₹]|USD|EUR)?\s*[-+−]?(?:\d[\d\s.,'’_]*|[.,]\d+)(?:[eE][-+]?\d+)?"
     r"\s*(?:[%$€£¥₹*-]|USD|EUR)?[\s\")]*"
+)
+# Colour codes, tags, blanks, invisible characters, bold marks and a final full stop
+_DECORATION = re.compile(
+    r"\x1b\[[\d;]*m|</?[a-zA-Z]+ ?/?>|[\s\x00-\x1f\u200b-\u200f\ufeff]|^\*\*(?=\w)|(?<=\w)(\*\*|\.)$"
 )
 _MOST_NUMBERED_LEVELS = 12
 
@@ -25,15 +30,24 @@ def check_text(levels: Sequence[Any], counts: Ints, name: str) -> None:
             f"{name} has {len(levels)} levels in {rows} rows, so it identifies rows rather than describing them. "
             f"Leave it out, as in 'y ~ . - {name}', or make it the index."
         )
+    _check_spellings(list(map(str, levels)), name)
+
+
+def _check_spellings(texts: Sequence[str], name: str) -> None:
     seen: dict[str, str] = {}
-    for text in map(str, levels):
-        if (twin := seen.setdefault(text.strip(), text)) != text:
-            raise DataError(
-                f"{name} has the levels {twin!r} and {text!r}, which differ only in blanks. "
-                f"Clean it with .str.strip(), or write C({name}) if they are distinct."
+    for text in texts:
+        twin = seen.setdefault(_DECORATION.sub("", unicodedata.normalize("NFKC", text)).casefold(), text)
+        if twin != text:
+            message = (
+                f"{name} has the levels {twin!a} and {text!a}, which look like two spellings of one. "
+                f"Merge them, or write C({name}) if they are distinct."
             )
-    if "" in seen:
-        warn(f"{name} has blank text, {seen['']!r}, as a level. If that means missing, replace it with None.")
+            # Case alone can carry meaning, as in the genotypes Aa and aa.
+            if twin.casefold() != text.casefold():
+                raise DataError(message)
+            warn(message)
+    for blank in (text for text in texts if not text.strip()):
+        warn(f"{name} has blank text, {blank!r}, as a level. If that means missing, replace it with None.")
 
 
 def check_not_numbers(levels: Sequence[Any], counts: Ints, name: str, *, as_factor: bool = True) -> None:

@@ -62,7 +62,7 @@ def from_statsmodels(results: Any, namespace: Mapping[str, Any]) -> Specificatio
     names = {**namespace, **_formula_namespace(model)}
     formula = Formula.read(text, frame.names)
     spec = Specification.build(dataset, formula, method, names, _covariance(results, groups))
-    positions = spec.sample("").positions
+    positions = spec.sample().positions
     _check_same_fit(spec, results, by_row(model.endog)[repeats], by_row(_fitted_means(results))[repeats], positions)
     return spec
 
@@ -169,7 +169,7 @@ def _fitted_means(results: Any) -> Floats:
 
 def _check_same_fit(spec: Specification, results: Any, endog: Floats, means: Floats, positions: Ints) -> None:
     endog, means = endog.ravel(), means.ravel()
-    sample = spec.sample("")
+    sample = spec.sample()
     weights = spec.dataset.options.weights  # type: ignore[attr-defined]
     expected = np.flatnonzero(~np.isnan(endog) & (True if weights is None else weights != 0))
     if not np.array_equal(expected, positions):

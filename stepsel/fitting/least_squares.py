@@ -43,7 +43,7 @@ class LeastSquares(Method):
     def fit(self, source: Source, blocks: Sequence[Block], *, intercept: bool) -> Fit:
         solution = solve_all(source.problem(blocks, intercept=intercept))
         if source.has_rows and solution.has_lost_digits:
-            solution.refine(source.rows("").chunks(blocks))
+            solution.refine(source.rows().chunks(blocks))
         df_resid = source.nobs - solution.rank
         misfit = gaussian_misfit(solution.rss, source.nobs, source.log_weights)
         return Fit(solution, solution.rss, misfit, solution.rss / df_resid if df_resid else math.nan)
@@ -67,4 +67,4 @@ class LeastSquares(Method):
 
     def check_response(self, source: Source, label: str) -> None:
         if source.has_rows:
-            check_varies(source.rows("").target, label)
+            check_varies(source.rows().target, label)

@@ -43,7 +43,7 @@ class Specification:
         source = dataset.source(formula, namespace, {}, binomial=method.is_binomial)
         method.check_response(source, formula.response)
         if source.has_rows:
-            check_products(formula, source.rows("").values)
+            check_products(formula, source.rows().values)
         return cls(dataset, formula, method, source, covariance)
 
     def updated(self, text: str, namespace: Mapping[str, Any]) -> "Specification":
@@ -59,7 +59,7 @@ class Specification:
             if source.has_rows and source.nobs != self.source.nobs:
                 self.method.check_response(source, str(self.formula.response))
         if source.has_rows and upper is not self.formula:
-            check_products(upper, source.rows("").values)
+            check_products(upper, source.rows().values)
         return replace(self, dataset=self.dataset.restricted(source), source=source)
 
     def with_formula(self, formula: Formula) -> "Specification":
@@ -120,7 +120,7 @@ class Specification:
             errors[~np.isnan(self.fit.solution.params)] = self.results.bse
         return errors
 
-    def sample(self, purpose: str) -> Sample:
+    def sample(self, purpose: str = "This") -> Sample:
         return self.source.rows(purpose)
 
     def matrix(self, purpose: str) -> Floats:

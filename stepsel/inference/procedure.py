@@ -91,7 +91,7 @@ class Procedure:
 
     @property
     def source(self) -> RowSource:
-        return row_source(self.space.source, "")
+        return row_source(self.space.source)
 
     @property
     def sample(self) -> Sample:

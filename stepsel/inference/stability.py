@@ -77,7 +77,9 @@ class Bootstrap(Report):
         """
         original, weight = self._procedure.original, self._procedure.sample.prior_weights.sum()
         assert original.fit is not None
-        measures = np.array([one[2:6] for one in self._resamples])
+        measures = np.array(
+            [(one.deviance, one.null_deviance, one.total_weight, one.original_deviance) for one in self._resamples]
+        )
         is_scored = np.isfinite(measures[:, -1])
         deviance, null, weights, on_data = measures[is_scored if is_scored.any() else ~is_scored].T
         unscored = f"{(~is_scored).sum()} resamples are left out here: their models give some row an impossible mean."

@@ -109,7 +109,7 @@ def comparable(models: Sequence[Any], *, same_method: bool = True) -> list[Speci
                 "compare with result.start, which has the search's rows; otherwise drop the incomplete rows first."
             )
         if first.source.has_rows and other.source.has_rows:
-            ours, theirs = first.sample(""), other.sample("")
+            ours, theirs = first.sample(), other.sample()
             if not np.allclose(ours.y, theirs.y, rtol=0, atol=1e-9 * np.ptp(ours.y)):
                 raise DataError(
                     f"{pair} have different responses ({first.formula.response} and {other.formula.response}), "
@@ -125,6 +125,6 @@ def comparable(models: Sequence[Any], *, same_method: bool = True) -> list[Speci
 def _same_places(first: Specification, other: Specification) -> bool:
     if not (first.source.has_rows and other.source.has_rows):
         return True
-    ours, theirs = row_source(first.source, ""), row_source(other.source, "")
+    ours, theirs = row_source(first.source), row_source(other.source)
     is_same_frame = ours.frame.table.index.equals(theirs.frame.table.index)
     return not is_same_frame or np.array_equal(ours.sample.positions, theirs.sample.positions)

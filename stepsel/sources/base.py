@@ -52,7 +52,8 @@ class Source(ABC):
     def has_rows(self) -> bool:
         return False
 
-    def rows(self, purpose: str) -> Sample:
+    def rows(self, purpose: str = "This") -> Sample:
+        """Return the rows, or refuse in the name of `purpose`."""
         raise self.lacks_rows(purpose)
 
     def lacks_rows(self, purpose: str) -> DataError:

@@ -71,7 +71,7 @@ class RowSource(Source):
     def index(self) -> pd.Index:
         return self.frame.table.index[self.sample.positions]
 
-    def rows(self, purpose: str) -> Sample:
+    def rows(self, purpose: str = "This") -> Sample:
         return self.sample
 
     def reduce(self, blocks: Sequence[Block]) -> Reduction:
@@ -90,7 +90,7 @@ class RowSource(Source):
         return source
 
 
-def row_source(source: Source, purpose: str) -> RowSource:
+def row_source(source: Source, purpose: str = "This") -> RowSource:
     source.rows(purpose)
     assert isinstance(source, RowSource)
     return source
