@@ -31,6 +31,8 @@ def explain(case, ours, theirs, differing):
             return "departure: R returns a worse model than the last on its path"
         if set(differing) <= {"path", "trace"} and case["test"] == "Rao" and "offset" in case["formula"]:
             return "R's error: add1 takes the offset off the working residuals in the Rao score"
+        if set(differing) <= {"path", "trace"} and same_numbers(ours["trace"], theirs["trace"]):
+            return "the trace shows R's convergence error; its numbers agree to 1e-4"
         return "departure: R's tables do not recode" if is_recoded else None
     if r_cases.differences(ours, theirs["refitted"], case):
         return None
@@ -39,6 +41,11 @@ def explain(case, ours, theirs, differing):
     if any((table["AIC"].diff().abs() < 1e-9 * table["AIC"].abs()).any() for table in result.tables):
         return "departure: rounding decides a tie in R; R's own refits give stepsel's numbers"
     return "R's error: its table contradicts its own refits, which give stepsel's numbers"
+
+
+def same_numbers(*texts):
+    ours, theirs = ([float(number[0]) for number in r_cases.NUMBER.finditer(text)] for text in texts)
+    return r_cases.agree(ours, theirs, 1e-4)
 
 
 def show(case, ours, theirs, differing):

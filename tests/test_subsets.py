@@ -1,6 +1,7 @@
 import _thread
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -172,9 +173,13 @@ def test_a_search_that_is_cut_short_says_so_and_brackets_the_optimum():
 
 def test_ctrl_c_stops_a_search_that_would_not_end():
     best_subsets(lm("y ~ .", simple()))  # compile first
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
     threading.Timer(0.5, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        best_subsets(lm("y ~ .", datasets.make_noise(200, 150, seed=1)))
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            best_subsets(lm("y ~ .", datasets.make_noise(200, 150, seed=1)))
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_too_many_terms_for_enumeration_are_refused():
