@@ -168,7 +168,13 @@ def test_a_search_that_is_cut_short_says_so_and_brackets_the_optimum():
     with pytest.warns(StepselWarning, match="UNPROVEN"):
         best = best_model(full, time_limit=0)
     assert not best.search.proven and "UNPROVEN" in str(best)
-    assert best.search.bound < min(extract_aic(step(full, trace=False))[1], best.search.value)
+    assert best.search.bound < best.search.value <= extract_aic(step(full, direction="both", trace=False))[1] + 1e-9
+
+
+def test_a_head_start_does_not_change_the_optimum():
+    data = datasets.make_noise(300, 52, seed=3).eval("y = y + x1 + x2 - x3")
+    table = best_subsets(lm("y ~ .", data)).table
+    assert tuple(best_model(lm("y ~ .", data)).terms) == table.loc[table["aic"].idxmin(), "terms"]
 
 
 def test_ctrl_c_stops_a_search_that_would_not_end():

@@ -42,7 +42,7 @@ class Turn(NamedTuple):
         directions = _times(self.on_active, active)
         if self.on_own is not None:
             own = vectors[self.own]
-            directions += self.on_own * own if self.own.shape[1] == 1 else self.on_own @ own
+            directions += np.multiply(own, self.on_own, out=own) if self.own.shape[1] == 1 else self.on_own @ own
         return directions
 
 

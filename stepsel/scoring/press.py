@@ -18,13 +18,14 @@ _CELLS = 65_536  # candidates x rows handled at a time, to stay in cache
 
 def press_of(residuals: Floats, leverages: Floats) -> Floats:
     """Sum the squared leave-one-out errors along the last axis; infinite if a row has leverage 1."""
-    return _press_in_place(residuals, 1 - leverages)
+    return _press(residuals.copy(), 1 - leverages)
 
 
-def _press_in_place(residuals: Floats, slack: Floats) -> Floats:
+def _press(residuals: Floats, slack: Floats) -> Floats:
+    """Overwrites the residuals."""
     is_defined = slack.min(axis=-1) > _FULL_LEVERAGE
     with np.errstate(all="ignore"):
-        errors = np.divide(residuals, slack, out=slack)
+        errors = np.divide(residuals, slack, out=residuals)
         return np.where(is_defined, (errors[..., None, :] @ errors[..., None])[..., 0, 0], np.inf)
 
 
@@ -55,7 +56,7 @@ class PressScorer:
         fits = inner.try_moves(moves)
         active = self._rows[inner.basis.active]
         residuals = self._rows[-1] - inner.basis.slopes @ active
-        loss = np.full(len(fits.rank), _press_in_place(residuals, self._slack.copy()))
+        loss = np.full(len(fits.rank), _press(residuals.copy(), self._slack))
         pending, self._best_move = moves & (fits.rank[:-1] != fits.rank[-1]), None
         if not (self._screens and np.isfinite(loss[-1]) and pending.any()):
             self._evaluate(pending, fits, residuals, active, loss)
@@ -83,16 +84,18 @@ class PressScorer:
         turns, irregular = self._inner.turns(moves, fits, most=max(8, _CELLS // len(residuals)))
         for terms, turn in turns:
             directions = turn.directions(active, self._rows)
-            moved = np.einsum("td,tdn->tn", turn.loadings, directions)
-            np.subtract(residuals, moved, out=moved)
-            change = np.einsum("tdn,tdn->tn", directions, directions)
-            shift = np.subtract if turn.sign > 0 else np.add
-            loss[terms] = values = _press_in_place(moved, shift(self._slack, change, out=change))
+            if directions.shape[1] == 1:
+                moved, change = directions[:, 0] * turn.loadings, np.square(directions[:, 0], out=directions[:, 0])
+            else:
+                moved = (turn.loadings[:, None] @ directions)[:, 0]
+                change = np.square(directions, out=directions).sum(axis=1)
+            slack = (np.subtract if turn.sign > 0 else np.add)(self._slack, change, out=change)
+            loss[terms] = values = _press(np.subtract(residuals, moved, out=moved), slack)
             best = values.argmin()
             if self._screens and (self._best_move is None or values[best] < loss[self._best_move[0]]):
-                self._best_move = terms[best], shift(self._slack, (directions[best] ** 2).sum(axis=0))
+                self._best_move = terms[best], slack[best].copy()
         for term in irregular:
-            loss[term] = _press_in_place(*self._by_row(self._inner.solve_after(term)))
+            loss[term] = _press(*self._by_row(self._inner.solve_after(term)))
 
     def _lower_bounds(self, fits: Fits, residuals: Floats, press: float) -> Floats:
         """PRESS is at least the RSS. After an addition it is also at least the new residuals at the old leverages.
