@@ -61,6 +61,21 @@ def tangled(seed, rows=None):
     return data, mains + rng.permutation(pairs)[: rng.integers(0, 4)].tolist()
 
 
+def crowded(seed, numeric, factors, products):
+    """Return a frame with many weak, correlated effects, and a hierarchical list of terms."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([150, 400]))
+    x = rng.standard_normal((n, numeric))
+    x += rng.uniform(0, 0.7) * np.roll(x, 1, axis=1) + rng.uniform(0, 0.5) * rng.standard_normal((n, 1))
+    data = pd.DataFrame(x).add_prefix("x")
+    y = x @ (rng.normal(0, 0.3, numeric) * (rng.random(numeric) < 0.6)) + rng.standard_normal(n)
+    for number in range(factors):
+        levels = rng.integers(0, rng.integers(2, 5), n)
+        data[f"g{number}"], y = np.array(list("abcd"))[levels], y + rng.normal(0, 0.2, 4)[levels]
+    pairs = [":".join(pair) for pair in combinations(data.columns, 2)]
+    return data.assign(y=y), [*data.columns, *rng.permutation(pairs)[:products].tolist()]
+
+
 def formula(terms, response="y"):
     return f"{response} ~ {' + '.join(terms) or 1}"
 

@@ -5,11 +5,14 @@ import signal
 import subprocess
 import sys
 import threading
+from collections import defaultdict
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+import patsy
 import pytest
-from designs import HIGHWAY, SEEDS, formula, hierarchical_subsets, simple, tangled, term_sets, with_outcomes
+from designs import HIGHWAY, SEEDS, crowded, formula, hierarchical_subsets, simple, tangled, term_sets, with_outcomes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -54,6 +57,31 @@ def test_equals_brute_force_with_factors_interactions_forced_terms_and_collinear
     for k in (2, 5):
         best = best_model(full, scope, k=k)
         assert extract_aic(best, k=k)[1] == pytest.approx(min(extract_aic(model, k=k)[1] for model in models))
+
+
+def losses_by_size(data, terms):
+    """Solve the normal equations of every model."""
+    response, design = patsy.dmatrices(formula(terms), data)
+    x, y = np.asarray(design), np.ravel(response.tolist())
+    gram, overlaps, total = x.T @ x, x.T @ y, y @ y
+    columns = {term: list(range(len(gram))[part]) for term, part in design.design_info.term_name_slices.items()}
+    losses = defaultdict(list)
+    for chosen in hierarchical_subsets(terms):
+        kept = [column for term in ("Intercept", *chosen) for column in columns[term]]
+        losses[len(kept)].append(total - overlaps[kept] @ np.linalg.solve(gram[kept][:, kept], overlaps[kept]))
+    return {size: sorted(losses[size]) for size in sorted(losses)}
+
+
+@settings(max_examples=12)
+@given(SEEDS, st.integers(0, 3), st.integers(0, 3), st.integers(1, 3))
+def test_equals_brute_force_where_the_relaxation_prunes(seed, factors, products, nbest):
+    data, terms = crowded(seed, 14 - factors - products, factors, products)
+    full, losses = lm(formula(terms), data), losses_by_size(data, terms)
+    with patch("stepsel.search.exact.root._WORTH_RELAXING", 0):
+        table, best = best_subsets(full, nbest=nbest).table, best_model(full)
+    assert table["rss"].tolist() == pytest.approx([rss for size in losses for rss in losses[size][:nbest]], rel=1e-9)
+    least = min(len(data) * np.log(losses[size][0] / len(data)) + 2 * size for size in losses)
+    assert extract_aic(best)[1] == pytest.approx(least)
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
@@ -168,10 +196,18 @@ def test_a_search_that_is_cut_short_says_so_and_brackets_the_optimum():
     with pytest.warns(StepselWarning, match="UNPROVEN"):
         best = best_model(full, time_limit=0)
     assert not best.search.proven and "UNPROVEN" in str(best)
-    assert best.search.bound < best.search.value <= extract_aic(step(full, direction="both", trace=False))[1] + 1e-9
+    assert best.search.bound < best.search.value <= extract_aic(step(full, direction="backward", trace=False))[1] + 1e-9
 
 
-def test_a_head_start_does_not_change_the_optimum():
+@pytest.mark.filterwarnings("ignore:UNPROVEN")
+def test_the_bounds_of_a_search_that_is_cut_short_are_below_the_optima():
+    full = lm("y ~ .", datasets.make_noise(200, 60, seed=2))
+    cut, optima = best_subsets(full, time_limit=0).table, best_subsets(full).table["rss"]
+    assert (cut.get("bound", cut["rss"]) <= optima * (1 + 1e-12)).all()
+    assert (optima <= cut["rss"] * (1 + 1e-12)).all()
+
+
+def test_pruning_by_the_criterion_does_not_change_the_optimum():
     data = datasets.make_noise(300, 52, seed=3).eval("y = y + x1 + x2 - x3")
     table = best_subsets(lm("y ~ .", data)).table
     assert tuple(best_model(lm("y ~ .", data)).terms) == table.loc[table["aic"].idxmin(), "terms"]

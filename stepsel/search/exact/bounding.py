@@ -3,8 +3,7 @@
 It searches the dropping tree of Gatu and Kontoghiorghes (2006), with the free terms sorted at every node by what
 dropping them costs (Hofmann and others 2007). Child i drops the ith term, with the terms that contain it, and keeps
 those before it for good. The inverse cross-product V is never copied: a drop adds a row to a Cholesky factor of V's
-dropped block. Dropping a set of columns with slopes b costs b' V^-1 b, which is at least the sum of b²/d for any
-diagonal d that dominates V. That sum prunes far more than the cost of one drop does.
+dropped block. A child is searched only for the sizes that neither its own RSS nor `relaxation.py` rules out.
 """
 
 from typing import Any, NamedTuple
@@ -13,87 +12,94 @@ import numpy as np
 
 from stepsel.arrays import Floats, Ints, Mask
 from stepsel.search.exact.compiled import helper, kernel, record
+from stepsel.search.exact.relaxation import Relaxation, descend, expand, price_at
+from stepsel.search.exact.root import Root
 from stepsel.search.exact.shortlist import NODES, STOP, Board, Shelf
 
+_PATIENCE = 3  # rounds of descent in a row that rule out no size
 
-class Root(NamedTuple):
-    """The largest model. Term t has the columns from `starts[t]` up to `starts[t + 1]`."""
-
-    inverse: Floats
-    weights: Floats  # 1/d
-    slopes: Floats
-    rss: float
-    size: int
-    starts: Ints
-    contains: Mask
-    has_margins: bool
+# Columns of `Stack.counters`: the places of the first free term, of the child being searched and after the last term;
+# and the number of columns dropped.
+FREE, CURSOR, END, DROPPED = range(4)
 
 
 class Stack(NamedTuple):
     """Work space, with a row for each level of the tree."""
 
-    order: Ints  # the free terms, the costliest first
+    order: Ints  # the terms kept for good, then the free ones, the costliest first
     costs: Floats
+    smallest: Ints  # by place, the sizes that are open to that child
+    largest: Ints
     slopes: Floats
     variances: Floats  # V's diagonal
-    gains: Floats  # b²/d of the terms after the cursor, ascending
     counters: Ints
     rss: Floats
-    reach: Floats  # the highest limit among the sizes that the children so far can reach
     factor: Floats
     work: Floats
     present: Mask
+    floors: Floats  # bounds by size on the whole tree
 
     @classmethod
     def start(cls, root: Root) -> "Stack":
         terms, columns = len(root.starts) - 1, len(root.slopes)
-        slopes, variances, gains = np.zeros((3, terms + 1, columns + 1))
-        slopes[0, :-1], variances[0, :-1] = root.slopes, np.diagonal(root.inverse)
-        order, counters = np.tile(np.arange(terms), (terms + 1, 1)), np.full((terms + 1, 6), [terms, 0, 0, 0, 0, 0])
-        rss, reach = np.full((2, terms + 1), root.rss)
-        factor, work = np.empty((2, columns + 1, columns))
-        costs, present = np.empty(order.shape), np.ones(terms, bool)
-        return cls(order, costs, slopes, variances, gains, counters, rss, reach, factor, work, present)
-
-
-# Columns of `Stack.counters`: free terms; the child being searched; columns dropped; the smallest size reachable; the
-# first term in `gains`, and their number.
-FREE, CURSOR, DROPPED, SMALLEST, RANKED, GAINS = range(6)
+        slopes, variances, factor = np.empty((3, max(terms, columns) + 1, columns))
+        slopes[0], variances[0] = root.slopes, np.diagonal(root.inverse)
+        order, smallest, largest = np.empty((3, terms + 1, terms), int)
+        counters, rss = np.empty((terms + 1, 4), int), np.empty(terms + 1)
+        order[0], counters[0], rss[0] = np.arange(terms), [0, 0, terms, 0], root.rss
+        costs, present = np.empty(order.shape), np.empty(terms, bool)
+        work, floors = np.empty((columns + 1, columns + 1)), np.zeros(root.size + 1)
+        return cls(order, costs, smallest, largest, slopes, variances, counters, rss, factor, work, present, floors)
 
 
 @kernel
-def branch_and_bound(root: Root, stack: Stack, board: Board, shelf: Shelf) -> None:
-    counters, order = stack.counters, stack.order
-    level, nodes, is_new = 0, 0, True
+def branch_and_bound(
+    root: Root, stack: Stack, relaxation: Relaxation, is_greedy: bool, board: Board, shelf: Shelf
+) -> None:
+    """With `is_greedy`, only eliminate backward: that gives every size a limit to start from."""
+    level = smallest = np.int64(0)  # for a literal, numba would compile every helper twice
+    nodes, is_new, largest = 0, True, root.size
     while level >= 0:
+        counters = stack.counters[level]
         if is_new:
             nodes += 1
-            if nodes % 65536 == 0:
-                board.signals[NODES] += 65536
-            size = root.size - counters[level, DROPPED]
-            if stack.rss[level] < board.limits[size]:
-                record(board, shelf, size, stack.rss[level], stack.present)
+            if nodes % 1024 == 0:
+                board.signals[NODES] += 1024
+            _offer(root, stack, board, shelf, level)
             _sort(root, stack, level)
-            counters[level, CURSOR] = counters[level, RANKED] = counters[level, FREE]
-            counters[level, GAINS] = 0
-            counters[level, SMALLEST], stack.reach[level] = size, board.limits[size]
-        is_new = _advance(root, stack, board, shelf, level)
+            if is_greedy:
+                if counters[END] == 0:
+                    return
+                counters[CURSOR] = counters[END] - 1
+            else:
+                _open_children(root, stack, relaxation, board, level, smallest, largest)
+        is_new = is_greedy or _advance(stack, board, shelf, level)
         if is_new:
-            _descend(root, stack, level)
+            smallest, largest = stack.smallest[level, counters[CURSOR]], stack.largest[level, counters[CURSOR]]
+            _drop(root, stack, relaxation, level)
             level += 1
+            stack.counters[level, FREE] = 0 if is_greedy else counters[CURSOR]
         else:
             level -= 1
-            if level >= 0:
-                cursor = counters[level, CURSOR]
-                for place in range(cursor, counters[level, FREE] if root.has_margins else cursor + 1):
-                    stack.present[order[level, place]] = True
-    board.signals[NODES] += nodes % 65536
+    board.signals[NODES] += nodes % 1024
+
+
+@helper
+def _offer(root: Root, stack: Stack, board: Board, shelf: Shelf, level: int) -> None:
+    size = root.size - stack.counters[level, DROPPED]
+    if stack.rss[level] < board.limits[size]:
+        for term in range(len(stack.present)):
+            stack.present[term] = False
+        for place in range(stack.counters[level, END]):
+            stack.present[stack.order[level, place]] = True
+        record(board, shelf, size, stack.rss[level], stack.present)
 
 
 @helper
 def _sort(root: Root, stack: Stack, level: int) -> None:
-    order, costs, starts, free = stack.order[level], stack.costs[level], root.starts, stack.counters[level, FREE]
-    for place in range(free):
+    order, costs, starts = stack.order[level], stack.costs[level], root.starts
+    free, end = stack.counters[level, FREE], stack.counters[level, END]
+    for place in range(free, end):
         first, width = starts[order[place]], starts[order[place] + 1] - starts[order[place]]
         if width == 1:
             costs[place] = stack.slopes[level, first] ** 2 / stack.variances[level, first]
@@ -101,91 +107,145 @@ def _sort(root: Root, stack: Stack, level: int) -> None:
             costs[place] = _block_cost(root, stack, level, first, width)
     if root.has_margins:
         # A term costs at least what those that contain it cost, so the stable sort keeps it before them.
-        for place in range(free):
-            for later in range(place + 1, free):
+        for place in range(free, end):
+            for later in range(place + 1, end):
                 if root.contains[order[later], order[place]]:
                     costs[place] = max(costs[place], costs[later])
-    for place in range(1, free):
+    for place in range(free + 1, end):
         term, cost, to = order[place], costs[place], place
-        while to > 0 and costs[to - 1] < cost:
+        while to > free and costs[to - 1] < cost:
             order[to], costs[to] = order[to - 1], costs[to - 1]
             to -= 1
         order[to], costs[to] = term, cost
 
 
 @helper
-def _advance(root: Root, stack: Stack, board: Board, shelf: Shelf, level: int) -> bool:
-    """Move the cursor to the next child, cheapest first, that could beat the limit at some size."""
-    counters, order, gains = stack.counters[level], stack.order[level], stack.gains[level]
-    slopes, weights, starts, limits = stack.slopes[level], root.weights, root.starts, board.limits
-    size, rss, reach = root.size - counters[DROPPED], stack.rss[level], stack.reach[level]
-    place, smallest, ranked, count = counters[CURSOR], counters[SMALLEST], counters[RANKED], counters[GAINS]
-    is_found = False
-    while place > 0 and not is_found:
-        place -= 1
-        first, end = starts[order[place]], starts[order[place] + 1]
-        for _ in range(end - first):
-            smallest -= 1
-            reach = max(reach, limits[smallest])
-        bound = rss + stack.costs[level, place]
-        if bound >= reach:
-            continue
-        while ranked > place + 1:
-            ranked -= 1
-            for column in range(starts[order[ranked]], starts[order[ranked] + 1]):
-                gain, to = slopes[column] ** 2 * weights[column], count
-                while to > 0 and gains[to - 1] > gain:
-                    gains[to] = gains[to - 1]
-                    to -= 1
-                gains[to] = gain
-                count += 1
-        summed = rss
-        for column in range(first, end):
-            summed += slopes[column] ** 2 * weights[column]
-        for further in range(count + 1):
-            reached = size - (end - first) - further
-            if max(bound, summed) < limits[reached]:
-                if board.signals[STOP] == 0:
-                    is_found = True
-                    break
-                shelf.bounds[reached] = min(shelf.bounds[reached], max(bound, summed))
-            summed += gains[further]
-            if summed >= reach:
-                break
-        if is_found and level == 1:
-            is_found = not board.claimed[stack.counters[0, CURSOR], place]
-            board.claimed[stack.counters[0, CURSOR], place] = True
-    counters[CURSOR], counters[SMALLEST], counters[RANKED], counters[GAINS] = place, smallest, ranked, count
-    stack.reach[level] = reach
-    return is_found
+def _open_children(
+    root: Root, stack: Stack, relaxation: Relaxation, board: Board, level: int, smallest: int, largest: int
+) -> None:
+    """Bound the children from the node's own fit. Then keep one term after another for good, and relax the rest."""
+    counters, starts = stack.counters[level], root.starts
+    terms, kept, size = stack.order[level, : counters[END]], counters[FREE], root.size - counters[DROPPED]
+    least = size
+    for place in range(len(terms) - 1, kept - 1, -1):
+        width = starts[terms[place] + 1] - starts[terms[place]]
+        least -= width
+        stack.smallest[level, place], stack.largest[level, place] = max(smallest, least), min(largest, size - width)
+    counters[CURSOR], failures, is_exact = len(terms), 0, True
+    while True:
+        base = stack.rss[level] + expand(root, relaxation, level, terms, stack.slopes[level], is_exact)
+        target = smallest
+        smallest, largest = _close_sizes(root, stack, board, level, kept, largest - least, base, relaxation.gains)
+        failures = 0 if is_exact or smallest > target else failures + 1
+        if failures == _PATIENCE:
+            failures, is_whole = 0, True
+            while kept < counters[CURSOR] and is_whole:
+                is_whole = relaxation.is_whole[terms[kept]]
+                least += starts[terms[kept] + 1] - starts[terms[kept]]
+                kept += 1
+            smallest = max(smallest, least)
+        if smallest > largest or kept >= counters[CURSOR] or not root.is_relaxed or board.signals[STOP]:
+            return
+        price, is_exact = price_at(root, board.limits, smallest), False
+        if price < np.inf:
+            descend(root, relaxation, level, terms, kept, price)
 
 
 @helper
-def _descend(root: Root, stack: Stack, level: int) -> None:
+def _close_sizes(
+    root: Root, stack: Stack, board: Board, level: int, kept: int, room: int, base: float, gains: Floats
+) -> tuple[int, int]:
+    """Narrow the sizes of the children from `kept` on, and return the range that is still open to any of them."""
+    counters, limits, starts = stack.counters[level], board.limits, root.starts
+    # A knapsack: old[k] is the least that the terms after a place put back when k of their columns are kept.
+    old, new, count = stack.work[0], stack.work[1], 1
+    old[0] = base
+    least, lowest, highest = root.size - counters[DROPPED], root.size + 1, -1
+    for place in range(counters[END] - 1, kept - 1, -1):
+        term, gain = stack.order[level, place], gains[place]
+        width = starts[term + 1] - starts[term]
+        least -= width
+        if place < counters[CURSOR]:
+            rss = stack.rss[level] + stack.costs[level, place]
+            smallest, largest = stack.smallest[level, place], min(stack.largest[level, place], least + count - 1)
+            while smallest <= largest and max(old[largest - least] + gain, rss) >= limits[largest]:
+                largest -= 1
+            while smallest <= largest and max(old[smallest - least] + gain, rss) >= limits[smallest]:
+                smallest += 1
+            stack.smallest[level, place], stack.largest[level, place] = smallest, largest
+            if smallest <= largest:
+                lowest, highest = min(lowest, smallest), max(highest, largest)
+            elif place == counters[CURSOR] - 1:
+                counters[CURSOR] = place
+        grown = min(count + width, room + 1)
+        for extra in range(count, grown):
+            old[extra] = np.inf
+        count = grown
+        for within in range(min(width, count)):
+            new[within] = old[within] + gain
+        without, rest = old[width:], new[width:]
+        for within in range(count - width):
+            rest[within] = min(without[within] + gain, old[within])
+        old, new = new, old
+    for within in range(count if level == kept == 0 else 0):
+        stack.floors[least + within] = max(stack.floors[least + within], old[within])
+    return lowest, highest
+
+
+@helper
+def _advance(stack: Stack, board: Board, shelf: Shelf, level: int) -> bool:
+    """Move the cursor to the next child, cheapest first, whose RSS is below the limit at one of its sizes."""
+    counters = stack.counters[level]
+    while counters[CURSOR] > counters[FREE]:
+        place = counters[CURSOR] = counters[CURSOR] - 1
+        rss, smallest, largest = (
+            stack.rss[level] + stack.costs[level, place],
+            stack.smallest[level],
+            stack.largest[level],
+        )
+        while smallest[place] <= largest[place] and rss >= board.limits[largest[place]]:
+            largest[place] -= 1
+        if smallest[place] > largest[place]:
+            continue
+        if board.signals[STOP]:
+            for size in range(smallest[place], largest[place] + 1):
+                shelf.bounds[size] = min(shelf.bounds[size], max(rss, stack.floors[size]))
+        elif level != 1:
+            return True
+        elif not board.claimed[stack.counters[0, CURSOR], place]:
+            board.claimed[stack.counters[0, CURSOR], place] = True
+            return True
+    return False
+
+
+@helper
+def _drop(root: Root, stack: Stack, relaxation: Relaxation, level: int) -> None:
+    """Build the child at the cursor."""
     counters, order, factor, child = stack.counters[level], stack.order[level], stack.factor, level + 1
     slopes, variances, columns = stack.slopes[child], stack.variances[child], len(root.slopes)
-    term, rows, free, rss = order[counters[CURSOR]], counters[DROPPED], 0, stack.rss[level]
+    relaxed, overlaps = relaxation.slopes[child], relaxation.overlaps[child]
+    term, rows, end, rss = order[counters[CURSOR]], counters[DROPPED], 0, stack.rss[level]
     for column in range(columns):
         slopes[column], variances[column] = stack.slopes[level, column], stack.variances[level, column]
-    for place in range(counters[CURSOR], counters[FREE]):
-        other = order[place]
+        relaxed[column], overlaps[column] = relaxation.slopes[level, column], relaxation.overlaps[level, column]
+    for other in order[: counters[END]]:
         if other != term and not (root.has_margins and root.contains[other, term]):
-            stack.order[child, free] = other
-            free += 1
+            stack.order[child, end] = other
+            end += 1
             continue
-        stack.present[other] = False
         for pivot in range(root.starts[other], root.starts[other + 1]):
             row = factor[rows]
             _current_row(root, factor, rows, pivot, row)
             scale = 1 / np.sqrt(row[pivot])
-            effect = slopes[pivot] * scale
+            effect, shift = slopes[pivot] * scale, relaxed[pivot] * scale
             for column in range(columns):
                 row[column] *= scale
                 slopes[column] -= effect * row[column]
                 variances[column] -= row[column] * row[column]
+                relaxed[column] -= shift * row[column]  # which leaves the other overlaps as they are
             rss += effect * effect
             rows += 1
-    stack.rss[child], stack.counters[child, FREE], stack.counters[child, DROPPED] = rss, free, rows
+    stack.rss[child], stack.counters[child, END], stack.counters[child, DROPPED] = rss, end, rows
 
 
 @helper

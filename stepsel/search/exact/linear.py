@@ -11,11 +11,12 @@ from stepsel.arrays import Floats, Ints, Mask
 from stepsel.errors import ScopeError
 from stepsel.linalg.problem import Problem
 from stepsel.linalg.reduction import keep_rows, triangular_factor
-from stepsel.linalg.solution import Solution, independent, invert_triangle
+from stepsel.linalg.solution import Solution, independent
 from stepsel.scoring.criteria import Criterion, HeldOut
 from stepsel.scoring.held_out import training_problems
 from stepsel.scoring.press import without_copies
 from stepsel.scoring.scorer import Space
+from stepsel.search.exact.root import Root
 from stepsel.search.exact.runner import Runner
 from stepsel.search.exact.shortlist import STOP, Shortlist
 from stepsel.search.exact.tree import Node, Verdict, containment, count_models
@@ -26,6 +27,7 @@ MAX_ENUMERATED = 10**10
 # The kernel works on the inverse cross-product, so it loses as many digits as the largest variance inflation has.
 _MAX_INFLATION = 1e5
 _FEW_MODELS = 3_000_000  # with max_size, fewer than this are quicker to enumerate than to reach from the top
+_WEAK_CURVATURE = 0.05  # below it bounds are weak, and in trials enumeration won up to terms⁵ / 1000 models
 _BRIEF = 2**12  # a search of fewer models is not worth a thread
 
 
@@ -46,32 +48,38 @@ class LinearJudge:
         is_wide = widths.sum() > problem.vectors.shape[1] + 8 or widths.sum() > MAX_COLUMNS
         if not len(free) or room < 0:
             return Verdict(base.rank, node.bound, None)
-        if is_wide or 3 * room < widths.sum():
-            count = count_models(widths, room)
-            if count > MAX_ENUMERATED and is_wide:
-                raise ScopeError(
-                    f"With {widths.sum():,} candidate columns on {space.nobs:,} rows, bounds cannot help, and there "
-                    f"are {count:.3g} models to visit; the limit is {MAX_ENUMERATED:.0e}. Give a smaller max_size."
-                )
-            if is_wide or count < _FEW_MODELS:
-                self.enumerate(node, problem.vectors[:, None], problem.vectors.shape[1], problem.floors[:, None])
-                return Verdict(base.rank, node.bound, None)
+        count = count_models(widths, room) if is_wide or 3 * room < widths.sum() else np.inf
+        if count > MAX_ENUMERATED and is_wide:
+            raise ScopeError(
+                f"With {widths.sum():,} candidate columns on {space.nobs:,} rows, bounds cannot help, and there "
+                f"are {count:.3g} models to visit; the limit is {MAX_ENUMERATED:.0e}. Give a smaller max_size."
+            )
+        if is_wide or count < _FEW_MODELS:
+            self._enumerate_by_rss(node)
+            return Verdict(base.rank, node.bound, None)
         columns, owners = self._live_columns(base, free)
         whole = Solution(problem, np.append(base.columns, columns))
         rss, first = max(whole.relative_rss, problem.perfect), len(base.kept)
         if whole.rank < base.rank + len(columns):
             return Verdict(whole.rank, rss, self._first_aliased(whole, owners), is_aliased=True)
-        # Scaled by what remains of each column beside the fixed terms.
-        triangle = whole.triangle[first:, first:]
-        lengths = np.sqrt(np.einsum("ij,ij->j", triangle, triangle))
-        root = invert_triangle(triangle / lengths)
-        inverse = root @ root.T
-        if np.diagonal(inverse).max(initial=0) > _MAX_INFLATION:
-            return Verdict(whole.rank, rss, int(owners[np.diagonal(inverse).argmax()]))
-        self._bound(fixed, free, owners, inverse, root @ whole.effects[first:], rss * node.handicap, whole.rank)
+        if len(columns):
+            terms, widths = self._live_terms(free, owners)
+            triangle, effects = whole.triangle[first:, first:], whole.effects[first:]
+            root = Root.of(triangle, effects, rss * node.handicap, whole.rank, widths, self._among(terms))
+            inflation = np.diagonal(root.inverse)
+            if root.curvature < _WEAK_CURVATURE and count < len(terms) ** 5 / 1000:
+                self._enumerate_by_rss(node)
+            elif inflation.max() > _MAX_INFLATION:
+                return Verdict(whole.rank, rss, int(owners[inflation.argmax()]))
+            else:
+                self._bound(root, terms, fixed)
         return Verdict(whole.rank, rss, None)
 
-    def enumerate(
+    def _enumerate_by_rss(self, node: Node) -> None:
+        vectors = self._problem.vectors
+        self._enumerate(node, vectors[:, None], vectors.shape[1], self._problem.floors[:, None])
+
+    def _enumerate(
         self, node: Node, vectors: Floats, fitted_on: int, floors: Floats, leverages: Floats | None = None
     ) -> None:
         from stepsel.search.exact.enumeration import enumerate_models
@@ -118,7 +126,7 @@ class LinearJudge:
             carried.append(problem.express(reduce_sample(sample, space.blocks, keep_rows)))
             leverages = sample.prior_weights * (space.intercept / problem.total_weight)
         parts = [_stacked(fitted), _stacked(carried)]
-        self.enumerate(root, np.concatenate(parts, axis=2), parts[0].shape[2], np.column_stack(floors), leverages)
+        self._enumerate(root, np.concatenate(parts, axis=2), parts[0].shape[2], np.column_stack(floors), leverages)
 
     def _live_columns(self, base: Solution, free: Ints) -> tuple[Ints, Ints]:
         """Leave out columns that are aliased in every model with their term: by the fixed terms, or by its margins."""
@@ -140,24 +148,21 @@ class LinearJudge:
         aliased, _ = whole.dependencies
         return int(owners[aliased[0] - (whole.width - len(owners))])
 
-    def _bound(
-        self, fixed: list[int], free: Ints, owners: Ints, inverse: Floats, slopes: Floats, rss: float, size: int
-    ) -> None:
-        from stepsel.search.exact.bounding import Root, Stack, branch_and_bound
-
+    def _live_terms(self, free: Ints, owners: Ints) -> tuple[Ints, Ints]:
+        """Return them with their widths. A term without live columns matters only as the margin of another."""
         widths = np.bincount(owners, minlength=free[-1] + 1)[free]
-        # A term without live columns matters only as the margin of another.
         is_used = (widths > 0) | self._among(free)[widths > 0].any(axis=0)
-        terms, widths = free[is_used], widths[is_used]
-        if not len(terms):
-            return
-        contains = self._among(terms)
-        spread = np.sqrt(np.diagonal(inverse))
-        diagonal = np.linalg.eigvalsh(inverse / spread / spread[:, None])[-1] * spread**2
-        root = Root(
-            inverse, 1 / diagonal, slopes, rss, size, np.append(0, np.cumsum(widths)), contains, bool(contains.any())
-        )
-        self._run(branch_and_bound, lambda: (root, Stack.start(root)), terms, fixed, len(terms) <= 24, None)
+        return free[is_used], widths[is_used]
+
+    def _bound(self, root: Root, terms: Ints, fixed: list[int]) -> None:
+        from stepsel.search.exact.bounding import Stack, branch_and_bound
+        from stepsel.search.exact.relaxation import Relaxation
+
+        def arguments(is_greedy: bool) -> tuple[Any, ...]:
+            return root, Stack.start(root), Relaxation.start(root), is_greedy
+
+        self._run(branch_and_bound, partial(arguments, True), terms, fixed, True, None)
+        self._run(branch_and_bound, partial(arguments, False), terms, fixed, len(terms) <= 24, None)
 
     def _among(self, terms: Ints) -> Mask:
         return self._contains[np.ix_(terms, terms)] if self._contains.size else np.zeros((len(terms),) * 2, bool)

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -20,15 +20,12 @@ from stepsel.search.exact.linear import LinearJudge
 from stepsel.search.exact.runner import Runner
 from stepsel.search.exact.shortlist import STOP, Goal, Shortlist
 from stepsel.search.exact.tree import count_models, search_tree
-from stepsel.search.records import Plan
-from stepsel.search.stepwise import search
 from stepsel.threads import one_blas_thread
 
 MAX_TERMS_ENUMERATED = 22
 MAX_TERMS_GLM = 20
 MAX_TERMS_REFITTED = 15
 MAX_NEAR = 10_000
-_WORTH_A_HEAD_START = 50  # columns
 
 
 @dataclass(frozen=True)
@@ -91,8 +88,6 @@ def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
         if not has_kernel:
             search_tree(space, shortlist, runner, GeneralJudge(space, criterion, shortlist))
         elif criterion.is_of_rss_and_rank:
-            if plan.margin is not None and _WORTH_A_HEAD_START <= space.layout.widths.sum() < largest:
-                _add_stepwise_answer(plan, space, shortlist)
             search_tree(space, shortlist, runner, LinearJudge(space, shortlist, runner))
         else:
             smallest = tuple(np.flatnonzero(space.scope.required()).tolist())
@@ -112,14 +107,6 @@ def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
         )
     trimmed = (_without_idle_terms(space, model) if is_fixed else model for model in [*models, *plan.known])
     return _ranked(plan, space, list(dict.fromkeys(trimmed)), shortlist, unit)
-
-
-def _add_stepwise_answer(plan: ExactPlan, space: Space, shortlist: Shortlist) -> None:
-    """A good first model prunes from the start, and is a floor for a search that is cut short."""
-    whole = Scope(plan.scope.upper, plan.scope.terms, (plan.scope.terms[n] for n in np.flatnonzero(plan.scope.forced)))
-    model = tuple(sorted(search(Plan(whole, plan.criterion), replace(space, scope=whole, notes={})).selected))
-    (rss,), (rank,) = residual_squares(space.problem, [space.layout.columns(model)])
-    shortlist.add(int(rank), max(float(rss), space.problem.perfect), model)
 
 
 def _without_idle_terms(space: Space, model: tuple[int, ...]) -> tuple[int, ...]:
