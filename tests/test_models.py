@@ -127,6 +127,13 @@ def test_another_likelihood_model_is_scored_by_its_own_aic(data):
     np.testing.assert_allclose(update(fit(TERMS, data), "~ x1").predict(data), fit("x1", data).predict(), rtol=1e-4)
 
 
+def test_rao_tests_without_an_intercept_equal_the_score_statistic(data):
+    smaller = smf.glm("count ~ x1 - 1", data, family=sm.families.Poisson()).fit()
+    expected = smaller.score_test(exog_extra=data[["x2"]].to_numpy())[0].item()
+    table = drop1(glm("count ~ x1 + x2 - 1", data, "poisson"), test="Rao")
+    assert table.loc["x2", "Rao score"] == pytest.approx(expected, rel=1e-4)
+
+
 def test_a_quasi_likelihood_fit_is_refused(data):
     with pytest.raises(StepselError, match="its own scale"):
         quiet(smf.glm("count ~ x1", data, family=sm.families.Poisson()).fit(scale="X2"))

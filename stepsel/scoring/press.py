@@ -12,7 +12,7 @@ from stepsel.scoring.scorer import Fits, Space
 from stepsel.scoring.updating import UpdatingScorer
 from stepsel.sources.rows import reduce_sample
 
-_FULL_LEVERAGE = 1e-10  # how close to 1
+FULL_LEVERAGE = 1e-10  # how close to 1
 _CELLS = 65_536  # candidates x rows handled at a time, to stay in cache
 
 
@@ -23,10 +23,17 @@ def press_of(residuals: Floats, leverages: Floats) -> Floats:
 
 def _press(residuals: Floats, slack: Floats) -> Floats:
     """Overwrites the residuals."""
-    is_defined = slack.min(axis=-1) > _FULL_LEVERAGE
+    is_defined = slack.min(axis=-1) > FULL_LEVERAGE
     with np.errstate(all="ignore"):
         errors = np.divide(residuals, slack, out=residuals)
         return np.where(is_defined, (errors[..., None, :] @ errors[..., None])[..., 0, 0], np.inf)
+
+
+def rows_and_leverages(space: Space) -> tuple[Floats, Floats]:
+    """Return the columns and the response in standard form, row by row, and the leverages of the intercept alone."""
+    problem, sample = space.problem, without_copies(space.source.rows("PRESS"))
+    rows = problem.express(reduce_sample(sample, space.blocks, keep_rows))
+    return rows, sample.prior_weights * (space.intercept / problem.total_weight)
 
 
 def without_copies(sample: Sample) -> Sample:
@@ -43,11 +50,9 @@ class PressScorer:
 
     def __init__(self, space: Space, inner: UpdatingScorer, *, best_only: bool = False) -> None:
         self._inner, self._problem = inner, inner.problem
-        sample = without_copies(space.source.rows("PRESS"))
-        self._rows = self._problem.express(reduce_sample(sample, space.blocks, keep_rows))
-        self._base = sample.prior_weights * (space.intercept / self._problem.total_weight)
+        self._rows, self._base = rows_and_leverages(space)
         # A small problem is not worth screening, and in a wide one the search may bar the best move.
-        self._screens = best_only and self._rows.size > _CELLS and len(self._rows) < len(sample)
+        self._screens = best_only and self._rows.size > _CELLS and len(self._rows) < len(self._base)
         self._best_move: tuple[int, Floats] | None = None
         self._slack = self._by_row(inner.solve_after(None))[1]
 

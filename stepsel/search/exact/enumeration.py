@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stepsel.scoring.press import FULL_LEVERAGE
 from stepsel.search.exact.compiled import kernel, record
 from stepsel.search.exact.shortlist import NODES, STOP, Board, Shelf
 
@@ -95,7 +96,8 @@ def enumerate_models(
             if leverages.shape[1]:
                 for row in range(leverages.shape[1]):
                     slack = 1 - leverages[child, row]
-                    loss += (vectors[child, response, 0, fitted_on + row] / slack) ** 2 if slack > 1e-10 else np.inf
+                    error = vectors[child, response, 0, fitted_on + row] / slack
+                    loss += error**2 if slack > FULL_LEVERAGE else np.inf
             for fit in range(1, fits):
                 for at in range(fitted_on, coordinates):
                     loss += vectors[child, response, fit, at] ** 2

@@ -16,6 +16,7 @@ from stepsel.scoring.engines import make_scorer
 from stepsel.scoring.scorer import Fits, Space
 from stepsel.search.choice import TIE
 from stepsel.search.exact.general import GeneralJudge
+from stepsel.search.exact.kernels import Kernels
 from stepsel.search.exact.linear import LinearJudge
 from stepsel.search.exact.runner import Runner
 from stepsel.search.exact.shortlist import STOP, Goal, Shortlist
@@ -88,12 +89,12 @@ def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
         if not has_kernel:
             search_tree(space, shortlist, runner, GeneralJudge(space, criterion, shortlist))
         elif criterion.is_of_rss_and_rank:
-            search_tree(space, shortlist, runner, LinearJudge(space, shortlist, runner))
+            search_tree(space, shortlist, runner, LinearJudge(space, shortlist, Kernels(space, shortlist, runner)))
         else:
             smallest = tuple(np.flatnonzero(space.scope.required()).tolist())
             _, rank, _, loss, _ = _refit(space, criterion, [smallest])
             shortlist.add(int(rank[0]), loss[0] / unit, smallest)  # type: ignore[index]
-            LinearJudge(space, shortlist, runner).enumerate_by(criterion)
+            Kernels(space, shortlist, runner).enumerate_by(criterion)
     models = [
         model
         for size, shelved in enumerate(shortlist.models)

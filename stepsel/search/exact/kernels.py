@@ -1,0 +1,127 @@
+"""Lays out the arguments of the compiled kernels, runs them on threads, and collects what they find."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stepsel.arrays import Floats, Ints, Mask
+from stepsel.linalg.solution import Solution
+from stepsel.scoring.criteria import Criterion, HeldOut
+from stepsel.scoring.held_out import training_problems
+from stepsel.scoring.press import rows_and_leverages
+from stepsel.scoring.scorer import Space
+from stepsel.search.exact.root import Root
+from stepsel.search.exact.runner import Runner
+from stepsel.search.exact.shortlist import STOP, Shortlist
+from stepsel.search.exact.tree import Node, containment
+
+_BRIEF = 2**12  # a search of fewer models is not worth a thread
+
+
+class Kernels:
+    """Losses are in standard form."""
+
+    def __init__(self, space: Space, shortlist: Shortlist, runner: Runner) -> None:
+        self._space, self._shortlist, self._runner = space, shortlist, runner
+        self._problem, self.contains = space.problem, containment(space)
+
+    def bound(self, root: Root, terms: Ints, fixed: list[int]) -> None:
+        from stepsel.search.exact.bounding import Stack, branch_and_bound
+        from stepsel.search.exact.relaxation import Relaxation
+
+        def arguments(is_greedy: bool) -> tuple[Any, ...]:
+            return root, Stack.start(root), Relaxation.start(root), is_greedy
+
+        self._run(branch_and_bound, partial(arguments, True), terms, fixed, True, None)
+        self._run(branch_and_bound, partial(arguments, False), terms, fixed, len(terms) <= 24, None)
+
+    def enumerate_by_rss(self, node: Node) -> None:
+        vectors = self._problem.vectors
+        self._enumerate(node, vectors[:, None], vectors.shape[1], self._problem.floors[:, None])
+
+    def enumerate_by(self, criterion: Criterion) -> None:
+        """Rank every model by PRESS or by its held-out error."""
+        space, problem = self._space, self._problem
+        root = Node(space.scope.required(), np.ones(len(space.scope.terms), bool), 0)
+        fitted, carried, floors, leverages = [problem.vectors], [], [problem.floors], None
+        if isinstance(criterion, HeldOut):
+            carried.append(np.empty((len(problem.vectors), 0)))
+            for training, held_out in training_problems(space, criterion.folds):
+                # Every fold's errors must be in one unit before they are added.
+                units = np.append(np.ones(len(held_out) - 1), training.scale[-1] / problem.scale[-1])[:, None]
+                fitted.append(training.vectors * units)
+                carried.append(held_out * units)
+                floors.append(training.floors)
+        else:
+            rows, leverages = rows_and_leverages(space)
+            carried.append(rows)
+        parts = [_stacked(fitted), _stacked(carried)]
+        self._enumerate(root, np.concatenate(parts, axis=2), parts[0].shape[2], np.column_stack(floors), leverages)
+
+    def among(self, terms: Ints) -> Mask:
+        """Which of these terms contain which."""
+        return self.contains[np.ix_(terms, terms)] if self.contains.size else np.zeros((len(terms),) * 2, bool)
+
+    def _enumerate(
+        self, node: Node, vectors: Floats, fitted_on: int, floors: Floats, leverages: Floats | None = None
+    ) -> None:
+        from stepsel.search.exact.enumeration import enumerate_models
+
+        space, shortlist = self._space, self._shortlist
+        forced, terms = int(node.fixed.sum()), np.append(np.flatnonzero(node.fixed), np.flatnonzero(node.free))
+        pick, widths = np.append(space.layout.columns(terms.tolist()), -1), space.layout.widths[terms]
+        contains = self.among(terms) if self.contains.size else self.contains
+        is_margin = contains.any(axis=0) if contains.size else np.zeros(len(terms), bool)
+        least = Solution(self._problem, pick[: widths[:forced].sum()]).rank
+        depth = 1 + min(len(terms), forced + shortlist.largest - least + int(is_margin.sum()))
+        space.source.encoding.check_size(space.blocks, len(pick), depth * vectors[0].size)
+
+        def arguments() -> tuple[Any, ...]:
+            stack = np.empty((depth, len(pick), *vectors.shape[1:]))
+            stack[0] = vectors[pick]
+            hats = np.empty((depth, 0)) if leverages is None else np.tile(leverages, (depth, 1))
+            start = (stack, fitted_on, np.ascontiguousarray(floors[pick]), hats, int(space.intercept))
+            work = (np.zeros(depth, int), np.zeros(depth, int), np.zeros(len(terms), bool))
+            return *start, np.append(0, np.cumsum(widths)), forced, contains, is_margin, self._problem.perfect, *work
+
+        is_brief = 2 ** min(len(terms) - forced, 60) * vectors[0].size < 256 * _BRIEF
+        self._run(enumerate_models, arguments, terms, [], is_brief, min(shortlist.largest + 1, len(shortlist.limits)))
+        if shortlist.signals[STOP]:
+            is_above_rss = vectors.shape[1] == 1
+            bound = Solution(self._problem, pick[:-1]).relative_rss if is_above_rss else 0
+            shortlist.leave_open(bound, least, shortlist.largest)
+
+    def _run(
+        self,
+        kernel: Any,
+        arguments: Callable[[], tuple[Any, ...]],
+        terms: Ints,
+        fixed: list[int],
+        is_brief: bool,
+        sizes: int | None,
+    ) -> None:
+        shortlist, runner = self._shortlist, self._runner
+        board = shortlist.board(len(terms), sizes)
+        shelves = [shortlist.shelf(len(terms)) for _ in range(1 if is_brief else runner.threads)]
+        calls = [(*arguments(), board, shelf) for shelf in shelves]
+        if not kernel.signatures:
+            started = time.monotonic()
+            kernel.compile(tuple(map(kernel.typeof_pyval, calls[0])))
+            runner.discount(time.monotonic() - started)
+        if is_brief:
+            kernel(*calls[0])
+        else:
+            runner.run([partial(kernel, *call) for call in calls])
+        for shelf in shelves:
+            shortlist.collect(shelf, terms, fixed)
+
+
+def _stacked(matrices: list[Floats]) -> Floats:
+    """Pad with zero coordinates to one length."""
+    stack = np.zeros((len(matrices[0]), len(matrices), max(matrix.shape[1] for matrix in matrices)))
+    for place, matrix in enumerate(matrices):
+        stack[:, place, : matrix.shape[1]] = matrix
+    return stack
