@@ -61,7 +61,7 @@ def load_sat() -> pd.DataFrame:
 
 def load_sat_summary() -> Moments:
     """The means, standard deviations and correlations of `load_sat` without Alaska. Bundled, so it works offline."""
-    table = pd.read_csv(_bundled("sat_summary.csv"), index_col=0, float_precision="round_trip")
+    table = pd.read_csv(_bundled("sat_summary.csv"), index_col=0, dtype=str).astype(float)  # to the last bit
     return Moments.from_correlation(table[table.index], nobs=49, means=table["mean"], sds=table["sd"])
 
 

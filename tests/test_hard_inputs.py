@@ -326,7 +326,8 @@ def test_a_model_is_a_snapshot(data):
     weights = np.ones(80)
     model, expected = lm(ALL, data, weights=weights), lm(ALL, data.copy())
     data.loc[:, "x1"], data.iloc[0, -1], weights[0] = 0.0, 99.0, 50
-    model.params.iloc[0] = 0
+    params = model.params
+    params.iloc[0] = 0
     assert model.params.tolist() == pytest.approx(expected.params.tolist())
     assert model.update("~ x1").deviance == pytest.approx(expected.update("~ x1").deviance)
 

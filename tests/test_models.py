@@ -160,7 +160,7 @@ def test_a_statsmodels_fit_with_missing_rows_works_wherever_a_model_does(data):
 @pytest.mark.parametrize("edit", ["y = y + 1", "x1 = x1 * 2", "x1 = x3"])
 def test_a_frame_edited_since_the_fit_is_noticed(data, edit):
     fitted = smf.ols("y ~ x1 + x2", data).fit()
-    data.eval(edit, inplace=True)
+    data.update(data.eval(edit))
     with pytest.raises(DataError, match="edited since"):
         quiet(fitted)
 

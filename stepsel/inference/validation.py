@@ -1,5 +1,6 @@
 """The prediction error of the whole procedure, selecting anew in each fold."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -38,8 +39,9 @@ class CrossValidated(Report):
         self.seed, self.troubles = seed, Troubles.total(fold.troubles for fold in folds)
         self.error, self.in_sample_error = float(deviances.sum() / weights.sum()), original.fit.deviance / weights.sum()
         self.rsquared, self.in_sample_rsquared = 1 - deviances.sum() / original.null_deviance(), original.r_squared()
-        self.standard_error = float(np.std(deviances / weights, ddof=1) / np.sqrt(len(folds)))
-        columns = {"rows": [fold.rows for fold in folds], "error": deviances / weights}
+        means = deviances / weights  # whose squares may overflow
+        self.standard_error = math.hypot(*(means - means.mean())) / math.sqrt(len(folds) * (len(folds) - 1))
+        columns = {"rows": [fold.rows for fold in folds], "error": means}
         terms = [tuple(labels[term] for term in fold.model) for fold in folds]
         self.folds = Table.build(columns | {"terms": terms}, range(1, len(folds) + 1), layout="plain")
         self.inclusion = pd.Series([np.mean([label in one for one in terms]) for label in labels], labels)
