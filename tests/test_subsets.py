@@ -6,10 +6,12 @@ import subprocess
 import sys
 import threading
 from collections import defaultdict
+from itertools import combinations
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import patsy
 import pytest
 from designs import HIGHWAY, SEEDS, crowded, formula, hierarchical_subsets, simple, tangled, term_sets, with_outcomes
@@ -164,6 +166,68 @@ def test_an_aliased_margin_does_not_pad_a_model():
     full, scope = lm("y ~ x1 + twice + x2 + twice:x2", simple().eval("twice = 2 * x1")), {"lower": "~ x1"}
     assert best_model(full, scope).terms == ["x1", "x2"]
     assert best_subsets(full, scope, nbest=10**9).table["size"].tolist() == [2, 3, 4]
+
+
+def test_an_aliased_margin_does_not_crowd_out_the_runners_up():
+    data = simple().eval("twice = 2 * x1")
+    table = best_subsets(lm("y ~ x1 + x3 + x4 + twice * x2", data), {"lower": "~ x1"}, nbest=2).table
+    expected = sorted(lm(f"y ~ x1 + {term}", data).deviance for term in ("x2", "x3", "x4"))[:2]
+    assert table.loc[table["size"] == 3, "rss"].tolist() == pytest.approx(expected)
+
+
+def test_a_nested_factor_does_not_pad_a_model():
+    data = simple().assign(coarse=lambda data: np.where(data.g == "a", "first", "rest"))
+    table = best_subsets(lm("y ~ coarse + g + x1", data), nbest=5).table
+    assert set(table["terms"]) == {(), ("coarse",), ("g",), ("x1",), ("coarse", "x1"), ("g", "x1")}
+
+
+def test_a_column_that_is_aliased_only_in_the_largest_model_can_win():
+    data = datasets.make_noise(60, 22, seed=0)
+    gap, noise = data.pop("y"), data.pop("x22")
+    data = data.assign(twin=data.x21 + 1.1e-7 * gap * data.x21.std() / gap.std(), y=gap + noise / 10)
+    full, pair = lm("y ~ .", data), lm("y ~ x21 + twin", data)
+    assert (full.rank, pair.rank) == (22, 3)
+    assert best_model(full, k=50).terms == pair.terms
+
+
+@pytest.mark.parametrize("noise", [1e-3, 1e-5])
+def test_a_spectrum_of_nearly_collinear_columns_equals_brute_force(noise):
+    rng = np.random.default_rng(0)
+    amounts, peaks = rng.standard_normal((60, 5)), np.linspace(0, 1, 5)[:, None]
+    x = amounts @ np.exp(-10 * (np.linspace(0, 1, 11) - peaks) ** 2) + rng.normal(0, noise, (60, 11))
+    y = amounts[:, 1] - amounts[:, 3] + rng.normal(0, 0.3, 60)
+    x, y = x - x.mean(axis=0), y - y.mean()
+    expected = [
+        min(np.linalg.lstsq(x[:, chosen], y, rcond=None)[1].item() for chosen in combinations(range(11), size))
+        for size in range(1, 12)
+    ]
+    table = best_subsets(lm("y ~ .", pd.DataFrame(x).add_prefix("x").assign(y=y))).table
+    assert table["rss"][1:].tolist() == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_huge_penalty_leaves_the_forced_terms():
+    assert best_model(lm("y ~ .", simple()), {"lower": "~ g + x3"}, k=1e5).terms == ["x3", "g"]
+
+
+def test_a_search_with_no_model_to_offer_says_why():
+    with pytest.raises(ScopeError, match="need 3 coefficients"):
+        best_subsets(lm("y ~ .", simple()), {"lower": "~ g"}, max_size=2)
+    with pytest.raises(stepsel.FitError, match="AICc is undefined"):
+        best_model(lm("y ~ x1", simple(3)), criterion="aicc")
+
+
+@pytest.mark.filterwarnings("ignore:UNPROVEN")
+def test_an_enumeration_that_is_cut_short_is_no_worse_than_stepwise():
+    start = lm("y ~ 1", datasets.make_noise(60, 100, seed=0).eval("y = y + x96 + x97 + x98 + x99 + x100"))
+    best, greedy = best_model(start, "all", max_size=7, time_limit=0), step(start, "all", max_size=7, trace=False)
+    assert not best.search.proven and best.search.value <= extract_aic(greedy)[1] + 1e-9
+
+
+@pytest.mark.filterwarnings("ignore:UNPROVEN")
+def test_a_few_wide_factors_heed_the_time_limit():
+    rng = np.random.default_rng(0)
+    data = {f"g{number}": pd.Categorical(rng.integers(12, size=600)) for number in range(24)}
+    assert not best_subsets(lm("y ~ .", data | {"y": rng.standard_normal(600)}), time_limit=0).proven
 
 
 def test_a_gap_that_is_cut_short_never_offers_a_worse_model():

@@ -57,10 +57,11 @@ class ExactSearch:
         best = f"{self.plan.criterion.name} {format_number(self.value, 6)}"
         if self.proven:
             return f"The exact optimum, at {best}."
-        return (
-            f"UNPROVEN: the search stopped at time_limit={self.plan.time_limit:g}. The best so far has {best}, "
-            f"and an unseen model could reach {format_number(self.bound, 6)}."
-        )
+        stopped = f"UNPROVEN: the search stopped at time_limit={self.plan.time_limit:g}."
+        if self.plan.margin is None:
+            sizes = listing(list(map(str, np.flatnonzero(np.isfinite(self.found.bounds)))))
+            return f"{stopped} An unseen model could reach the table's bound at the sizes {sizes}."
+        return f"{stopped} The best so far has {best}, and an unseen model could reach {format_number(self.bound, 6)}."
 
 
 class _Models(Report):
@@ -143,7 +144,7 @@ class NearBest(_Models):
         found, plan = self.search.found, self.search.plan
         columns = {"size": found.fits.rank, "terms": self.search.terms(), plan.criterion.name.lower(): found.values}
         columns |= {"delta": found.values - found.values[0], "weight": akaike_weights(found.values)}
-        heading = f"{len(self)} models within {plan.margin:g} of the best {plan.criterion.name}\n"
+        heading = f"{len(self)} model{'s' * (len(self) > 1)} within {plan.margin:g} of the best {plan.criterion.name}\n"
         return Table.build(columns, range(len(self)), heading=heading, layout="plain")
 
     @property

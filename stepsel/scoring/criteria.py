@@ -44,12 +44,15 @@ class Criterion:
         return fits.loss
 
     def linear_form(self, ranks: Ints, context: Context) -> tuple[Floats, Floats]:
-        """For a criterion of RSS and rank, return `a` and `b` such that models rank as `a * RSS + b` does."""
+        """For a criterion of RSS and rank, return `a` and `b` such that models rank as `a * RSS + b` does.
+
+        `a` is capped relative to the first of `ranks`, which should be near the smallest model's.
+        """
         at_total = self.values(Fits(np.full(len(ranks), context.total), ranks), context)
         if self.is_logarithmic:
             return np.exp(np.minimum((at_total - at_total[0]) / context.nobs, 200)), np.zeros(len(ranks))
         at_zero = np.nan_to_num(self.values(Fits(np.zeros(len(ranks)), ranks), context), posinf=0)
-        return np.minimum(at_total - at_zero, 1e30) / context.total, at_zero - at_zero[0]
+        return np.clip(at_total - at_zero, 1e-300, 1e30) / context.total, at_zero - at_zero[0]
 
     @property
     def is_logarithmic(self) -> bool:

@@ -2,11 +2,13 @@
 
 It searches the dropping tree of Gatu and Kontoghiorghes (2006), with the free terms sorted at every node by what
 dropping them costs (Hofmann and others 2007). Child i drops the ith term, with the terms that contain it, and keeps
-those before it for good. The inverse cross-product V is never copied: a drop adds a row to a Cholesky factor of V's
-dropped block. A child is searched only for the sizes that neither its own RSS nor `relaxation.py` rules out.
+those before it for good. A child is searched only for the sizes that neither its own RSS nor `relaxation.py` rules out.
+
+A drop takes one direction from the span: the column's dual vector, less the directions already lost. So an RSS is as
+accurate as by QR. The inverse cross-product V, which squares the condition number, only prices the next drop.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,7 +36,8 @@ class Stack(NamedTuple):
     variances: Floats  # V's diagonal
     counters: Ints
     rss: Floats
-    factor: Floats
+    lost: Floats  # orthonormal directions, one for each column dropped
+    factor: Floats  # their inner products with the dual vectors
     work: Floats
     present: Mask
     floors: Floats  # bounds by size on the whole tree
@@ -42,14 +45,13 @@ class Stack(NamedTuple):
     @classmethod
     def start(cls, root: Root) -> "Stack":
         terms, columns = len(root.starts) - 1, len(root.slopes)
-        slopes, variances, factor = np.empty((3, max(terms, columns) + 1, columns))
-        slopes[0], variances[0] = root.slopes, np.diagonal(root.inverse)
+        slopes, variances, lost, factor = np.empty((4, max(terms, columns) + 1, columns))
         order, smallest, largest = np.empty((3, terms + 1, terms), int)
-        counters, rss = np.empty((terms + 1, 4), int), np.empty(terms + 1)
+        counters, rss, costs = np.empty((terms + 1, 4), int), np.empty(terms + 1), np.empty(order.shape)
+        slopes[0], variances[0] = root.slopes, np.diagonal(root.inverse)
         order[0], counters[0], rss[0] = np.arange(terms), [0, 0, terms, 0], root.rss
-        costs, present = np.empty(order.shape), np.empty(terms, bool)
-        work, floors = np.empty((columns + 1, columns + 1)), np.zeros(root.size + 1)
-        return cls(order, costs, smallest, largest, slopes, variances, counters, rss, factor, work, present, floors)
+        rest = np.empty((columns + 1, columns + 1)), np.empty(terms, bool), np.zeros(root.size + 1)
+        return cls(order, costs, smallest, largest, slopes, variances, counters, rss, lost, factor, *rest)
 
 
 @kernel
@@ -235,11 +237,9 @@ def _drop(root: Root, stack: Stack, relaxation: Relaxation, level: int) -> None:
             continue
         for pivot in range(root.starts[other], root.starts[other + 1]):
             row = factor[rows]
-            _current_row(root, factor, rows, pivot, row)
-            scale = 1 / np.sqrt(row[pivot])
-            effect, shift = slopes[pivot] * scale, relaxed[pivot] * scale
+            effect = _lose(root, stack, rows, pivot)
+            shift = relaxed[pivot] / row[pivot]
             for column in range(columns):
-                row[column] *= scale
                 slopes[column] -= effect * row[column]
                 variances[column] -= row[column] * row[column]
                 relaxed[column] -= shift * row[column]  # which leaves the other overlaps as they are
@@ -249,19 +249,34 @@ def _drop(root: Root, stack: Stack, relaxation: Relaxation, level: int) -> None:
 
 
 @helper
-def _current_row(root: Root, factor: Any, rows: int, pivot: int, out: Any) -> None:
-    """Write a row of V as it is after the drops in the first `rows` rows of the factor."""
-    for column in range(len(out)):
-        out[column] = root.inverse[pivot, column]
-    for first in range(0, rows - 3, 4):  # four at a time, for a quarter of the stores
-        a, b, c, d = factor[first], factor[first + 1], factor[first + 2], factor[first + 3]
-        p, q, r, s = a[pivot], b[pivot], c[pivot], d[pivot]
-        for column in range(len(out)):
-            out[column] -= p * a[column] + q * b[column] + r * c[column] + s * d[column]
-    for last in range(rows - rows % 4, rows):
-        share = factor[last, pivot]
-        for column in range(len(out)):
-            out[column] -= share * factor[last, column]
+def _lose(root: Root, stack: Stack, rows: int, pivot: int) -> float:
+    """Add the direction that goes with a column to the first `rows`, and return the response's part along it."""
+    lost, factor, new = stack.lost, stack.factor, stack.lost[rows]
+    for at in range(len(new)):
+        new[at] = root.dual[pivot, at]
+    for earlier in range(rows):
+        share = factor[earlier, pivot]
+        for at in range(len(new)):
+            new[at] -= share * lost[earlier, at]
+    # Where much cancels, Gram-Schmidt needs a second pass.
+    for earlier in range(rows if _dot(new, new) < 0.01 * root.inverse[pivot, pivot] else 0):
+        share = _dot(new, lost[earlier])
+        for at in range(len(new)):
+            new[at] -= share * lost[earlier, at]
+    scale = 1 / np.sqrt(_dot(new, new))
+    for at in range(len(new)):
+        new[at] *= scale
+    for column in range(len(new)):
+        factor[rows, column] = _dot(root.dual[column], new)
+    return _dot(root.effects, new)
+
+
+@helper
+def _dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for at in range(len(left)):
+        total += left[at] * right[at]
+    return total
 
 
 @helper

@@ -18,7 +18,7 @@ from stepsel.search.exact.runner import Runner
 from stepsel.search.exact.shortlist import STOP, Shortlist
 from stepsel.search.exact.tree import Node, containment
 
-_BRIEF = 2**12  # a search of fewer models is not worth a thread
+_BRIEF = 2**20  # less work than this is not worth a thread, and ends too soon to need the clock or Ctrl-C
 
 
 class Kernels:
@@ -35,8 +35,9 @@ class Kernels:
         def arguments(is_greedy: bool) -> tuple[Any, ...]:
             return root, Stack.start(root), Relaxation.start(root), is_greedy
 
+        is_brief = 2 ** len(root.slopes) * self._shortlist.goal.per_size <= _BRIEF
         self._run(branch_and_bound, partial(arguments, True), terms, fixed, True, None)
-        self._run(branch_and_bound, partial(arguments, False), terms, fixed, len(terms) <= 24, None)
+        self._run(branch_and_bound, partial(arguments, False), terms, fixed, is_brief, None)
 
     def enumerate_by_rss(self, node: Node) -> None:
         vectors = self._problem.vectors
@@ -87,7 +88,7 @@ class Kernels:
             work = (np.zeros(depth, int), np.zeros(depth, int), np.zeros(len(terms), bool))
             return *start, np.append(0, np.cumsum(widths)), forced, contains, is_margin, self._problem.perfect, *work
 
-        is_brief = 2 ** min(len(terms) - forced, 60) * vectors[0].size < 256 * _BRIEF
+        is_brief = 2 ** min(len(terms) - forced, 60) * vectors[0].size < _BRIEF
         self._run(enumerate_models, arguments, terms, [], is_brief, min(shortlist.largest + 1, len(shortlist.limits)))
         if shortlist.signals[STOP]:
             is_above_rss = vectors.shape[1] == 1

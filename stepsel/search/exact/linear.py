@@ -1,9 +1,13 @@
 """Decides, for each node of a linear model's tree, between bounding, enumerating and branching further."""
 
+import math
+
 import numpy as np
 
 from stepsel.arrays import Ints
 from stepsel.errors import ScopeError
+from stepsel.linalg.problem import ALIASING
+from stepsel.linalg.reduction import triangular_factor
 from stepsel.linalg.solution import Solution, independent
 from stepsel.scoring.scorer import Space
 from stepsel.search.exact.kernels import Kernels
@@ -13,8 +17,11 @@ from stepsel.search.exact.tree import Node, Verdict, count_models
 
 MAX_COLUMNS = 1000
 MAX_ENUMERATED = 10**10
-# The kernel works on the inverse cross-product, so it loses as many digits as the largest variance inflation has.
+# The relaxation works on the cross-product, so it loses as many digits as the largest variance inflation has. The rest
+# of the kernel loses half as many, counted from the total sum of squares.
 _MAX_INFLATION = 1e5
+_MAX_INFLATION_OVER_RSS = 1e14
+_MODELS_PER_NODE = 40_000  # enumerated in the time that one node takes in Python
 _FEW_MODELS = 3_000_000  # with max_size, fewer than this are quicker to enumerate than to reach from the top
 _WEAK_CURVATURE = 0.05  # below it bounds are weak, and in trials enumeration won up to terms⁵ / 1000 models
 
@@ -47,15 +54,16 @@ class LinearJudge:
         whole, owners = self._largest(base, free)
         rss, first = max(whole.relative_rss, problem.perfect), len(base.kept)
         if len(whole.kept) < whole.width:
-            return Verdict(whole.rank, rss, self._first_aliased(whole, owners), is_aliased=True)
+            return self._judge_aliased(node, whole, owners, count_models(widths, room))
         if len(owners):
             terms, widths = self._live_terms(free, owners)
             triangle, effects = whole.triangle[first:, first:], whole.effects[first:]
             root = Root.of(triangle, effects, rss * node.handicap, whole.rank, widths, self._kernels.among(terms))
             inflation = np.diagonal(root.inverse)
+            most = _MAX_INFLATION if root.is_relaxed else max(_MAX_INFLATION, _MAX_INFLATION_OVER_RSS * rss)
             if root.curvature < _WEAK_CURVATURE and count < len(terms) ** 5 / 1000:
                 self._kernels.enumerate_by_rss(node)
-            elif inflation.max() > _MAX_INFLATION:
+            elif inflation.max() > most:
                 return Verdict(whole.rank, rss, int(owners[inflation.argmax()]))
             else:
                 self._kernels.bound(root, terms, fixed)
@@ -79,10 +87,19 @@ class LinearJudge:
                 whole = Solution(problem, columns)
         return whole, layout.owners[whole.chosen[len(base.columns) :]]
 
-    @staticmethod
-    def _first_aliased(whole: Solution, owners: Ints) -> int:
-        aliased, _ = whole.dependencies
-        return int(owners[aliased[0] - (whole.width - len(owners))])
+    def _judge_aliased(self, node: Node, whole: Solution, owners: Ints, count: float) -> Verdict:
+        aliased, combinations = whole.dependencies
+        first = whole.width - len(owners)
+        # Each dependency multiplies the nodes by the number of ways to break it.
+        ways = 1 + (np.abs(combinations[:, whole.kept >= first]) > ALIASING).sum(axis=1)
+        if count <= MAX_ENUMERATED and math.log(count / _MODELS_PER_NODE) < np.log(ways).sum():
+            self._kernels.enumerate_by_rss(node)
+            return Verdict(whole.rank, node.bound, None)
+        # A column that is aliased only within the tolerance may count in a smaller model, so the bound keeps them all.
+        size = whole.width + self._problem.intercept
+        factor = triangular_factor(self._problem.vectors[np.append(whole.chosen, -1)].T)
+        bound = float(np.sum(factor[whole.width :, -1] ** 2))
+        return Verdict(size, max(bound, self._problem.perfect), int(owners[aliased[0] - first]), is_aliased=True)
 
     def _live_terms(self, free: Ints, owners: Ints) -> tuple[Ints, Ints]:
         """Return them with their widths. A term without live columns matters only as the margin of another."""

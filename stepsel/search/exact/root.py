@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from stepsel.arrays import Floats, Ints, Mask
-from stepsel.linalg.solution import invert_triangle
 
 # Coordinate descent is slow where curvatures are small, and then pays only in a large tree. From trials, the least
 # product of the median curvature and the squared number of terms:
@@ -16,6 +15,8 @@ class Root(NamedTuple):
     """Term t has the columns from `starts[t]` up to `starts[t + 1]`, and they are orthonormal."""
 
     gram: Floats
+    dual: Floats  # by column, the direction that the span loses with it
+    effects: Floats  # the response, in the same coordinates
     inverse: Floats
     slopes: Floats
     curvatures: Floats  # by term: a diagonal that can be taken from `gram` and leave it positive semidefinite
@@ -37,8 +38,10 @@ class Root(NamedTuple):
         for term in np.flatnonzero((widths > 1) | (contains.any(axis=1) & (widths > 0))):
             chosen = contains[term, owners] | (owners == term)
             basis[:, owners == term] = np.linalg.qr(triangle[:, chosen])[0][:, -widths[term] :]
-        undone = invert_triangle(np.triu(basis))
-        inverse = undone @ undone.T
+        dual = np.linalg.inv(np.triu(basis))
+        inverse = dual @ dual.T
+        # Rounding must never make a variance too small, for that would overstate the cost of a drop.
+        inverse[np.diag_indices(len(dual))] *= 1 + 4 * len(dual) * np.finfo(float).eps
         spreads = np.append(np.diagonal(inverse), 1)[starts[:-1]]
         for term in np.flatnonzero(widths > 1):
             own = slice(starts[term], starts[term + 1])
@@ -49,7 +52,9 @@ class Root(NamedTuple):
         return cls(
             gram=basis.T @ basis,
             inverse=inverse,
-            slopes=undone @ effects,
+            dual=dual,
+            effects=np.ascontiguousarray(effects),
+            slopes=dual @ effects,
             curvatures=curvatures,
             curvature=curvature,
             rss=rss,

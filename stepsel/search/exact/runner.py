@@ -38,7 +38,7 @@ class Runner:
             self._signals[STOP] = 1
         if self._progress and elapsed > PATIENCE:
             if self._bar is None:
-                self._bar = progress_bar(None, "Searching", "models", delay=0)
+                self._bar = progress_bar(None, "Searching", "models", delay=0, done=int(self._signals[NODES]))
             self._bar.update(int(self._signals[NODES]) - self._bar.n)
         return bool(self._signals[STOP])
 

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from stepsel.arrays import Floats, Ints
 from stepsel.errors import FitError, ScopeError
 from stepsel.formula.scope import Scope
 from stepsel.linalg.solution import residual_squares
-from stepsel.scoring.criteria import Criterion
+from stepsel.scoring.criteria import Aicc, Criterion
 from stepsel.scoring.engines import make_scorer
 from stepsel.scoring.scorer import Fits, Space
 from stepsel.search.choice import TIE
@@ -20,7 +20,9 @@ from stepsel.search.exact.kernels import Kernels
 from stepsel.search.exact.linear import LinearJudge
 from stepsel.search.exact.runner import Runner
 from stepsel.search.exact.shortlist import STOP, Goal, Shortlist
-from stepsel.search.exact.tree import count_models, search_tree
+from stepsel.search.exact.tree import count_models, least_size, search_tree
+from stepsel.search.records import Plan
+from stepsel.search.stepwise import search
 from stepsel.threads import one_blas_thread
 
 MAX_TERMS_ENUMERATED = 22
@@ -68,8 +70,10 @@ def search_exactly(plan: ExactPlan, space: Space) -> Found:
     while True:
         with one_blas_thread() if is_small else nullcontext():
             found = _search(plan, space, per_size)
-        if not (plan.margin and found.proven and found.is_crowded):
+        if not (found.proven and found.is_crowded):
             return found
+        if per_size >= MAX_NEAR and not plan.margin:
+            raise ScopeError(f"Aliased terms give more than {MAX_NEAR:,} ways to write one size's models. Remove some.")
         if per_size >= MAX_NEAR:
             raise ScopeError(f"More than {MAX_NEAR:,} models of one size are within the margin. Give a smaller margin.")
         per_size = min(16 * per_size, MAX_NEAR)
@@ -83,8 +87,10 @@ def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
     largest = min(sizes - 1, space.nobs - space.method.estimates_dispersion, plan.max_size or sizes)
     has_kernel = space.method.is_linear and is_fixed and criterion.has_fast_scorer
     _check_size(plan, space, largest, has_kernel)
+    least = least_size(space, space.scope.required())
+    _check_smallest(plan, space, least)
     unit = space.problem.unit if has_kernel else 1.0
-    shortlist = Shortlist(_goal(plan, space, per_size, sizes, unit), sizes=sizes, largest=largest)
+    shortlist = Shortlist(_goal(plan, space, per_size, least, sizes, unit), sizes=sizes, largest=largest)
     with Runner(shortlist.signals, time_limit=plan.time_limit, n_jobs=plan.n_jobs, progress=plan.progress) as runner:
         if not has_kernel:
             search_tree(space, shortlist, runner, GeneralJudge(space, criterion, shortlist))
@@ -95,33 +101,41 @@ def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
             _, rank, _, loss, _ = _refit(space, criterion, [smallest])
             shortlist.add(int(rank[0]), loss[0] / unit, smallest)  # type: ignore[index]
             Kernels(space, shortlist, runner).enumerate_by(criterion)
+    if has_kernel and shortlist.signals[STOP]:
+        _add_stepwise_path(plan, space, shortlist)
     models = [
-        model
+        _without_idle_terms(space, model, size) if is_fixed else model
         for size, shelved in enumerate(shortlist.models)
         for model, loss in sorted(shelved.items())
         if loss <= shortlist.limits[size]
     ]
     if not models:
         raise FitError(
-            f"No model could be scored by {criterion.name} within the limits: the forced terms may exceed max_size or "
-            "the rows, a row may have leverage 1, or time_limit may be too short."
+            f"No model could be scored by {criterion.name} within the limits: the forced terms may exceed the rows, "
+            "a row may have leverage 1, or time_limit may be too short."
         )
-    trimmed = (_without_idle_terms(space, model) if is_fixed else model for model in [*models, *plan.known])
-    return _ranked(plan, space, list(dict.fromkeys(trimmed)), shortlist, unit)
+    return _ranked(plan, space, list(dict.fromkeys([*models, *plan.known])), shortlist, unit)
 
 
-def _without_idle_terms(space: Space, model: tuple[int, ...]) -> tuple[int, ...]:
-    """An aliased term that is another's margin is searched through, and can be left in a model without the other."""
-    if space.method.is_linear and not space.scope.has_interactions:
-        return model
-    columns = space.layout.columns(model)
-    rank = residual_squares(space.problem, [columns])[1][0]
-    if rank < len(columns) + space.intercept or not space.layout.widths.all():
+def _add_stepwise_path(plan: ExactPlan, space: Space, shortlist: Shortlist) -> None:
+    """A search that was cut short should at least be no worse than a stepwise one."""
+    forced = [plan.scope.terms[number] for number in np.flatnonzero(plan.scope.required())]
+    scope = Scope(plan.scope.formula.with_terms(forced), plan.scope.terms, forced)
+    path = search(Plan(scope, plan.criterion, max_size=plan.max_size), replace(space, scope=scope, notes={}))
+    for model, visit in zip(path.models, path.rounds):
+        loss = (visit.fits.deviance if visit.fits.loss is None else visit.fits.loss)[-1]
+        shortlist.add(int(visit.fits.rank[-1]), float(loss) / space.problem.unit, tuple(sorted(model)))
+
+
+def _without_idle_terms(space: Space, model: tuple[int, ...], rank: int) -> tuple[int, ...]:
+    """A search passes through terms that add nothing: aliased margins, and factors in which a later one is nested."""
+    widths = space.layout.widths[list(model)]
+    if rank < widths.sum() + space.intercept or not widths.all():
         included = space.scope.mask(model)
         for term in np.flatnonzero(space.scope.movable(included[None])[0] & included)[::-1]:
             rest = tuple(other for other in model if other != term)
             if residual_squares(space.problem, [space.layout.columns(rest)])[1][0] == rank:
-                return _without_idle_terms(space, rest)
+                return _without_idle_terms(space, rest, rank)
     return model
 
 
@@ -131,20 +145,13 @@ def _ranked(plan: ExactPlan, space: Space, models: list[tuple[int, ...]], shortl
     values = criterion.values(fits, space)
     if plan.margin is None:
         order = np.lexsort((fits.deviance if fits.loss is None else fits.loss, fits.rank))
+        order = order[np.arange(len(order)) - np.searchsorted(fits.rank[order], fits.rank[order]) < plan.nbest]
     else:
         order = np.argsort(values, kind="stable")
         slack = TIE * (abs(values.min()) + criterion.tie_floor)
         order = order[values[order] <= values.min() + plan.margin + slack]
         if plan.margin == 0:
             order = np.sort(order)[:1]  # of models that tie, the smallest
-    # A full size may hide more models, unless its worst is already outside the margin.
-    edge = values.min() + (plan.margin or 0)
-    full = [size for size, shelved in enumerate(shortlist.models) if len(shelved) == shortlist.goal.per_size]
-    is_crowded = any(
-        max(shortlist.models[size].values()) <= shortlist.limits[size]
-        and values[fits.rank == size].max(initial=-np.inf) <= edge
-        for size in full
-    )
     is_open = (shortlist.bounds < shortlist.limits) & bool(shortlist.signals[STOP])
     bounds = np.where(is_open, np.maximum(shortlist.bounds * unit, space.perfect), np.inf)
     bound = min(float(values.min()), _criterion_bound(plan, space, fits, np.flatnonzero(is_open), bounds[is_open]))
@@ -155,7 +162,19 @@ def _ranked(plan: ExactPlan, space: Space, models: list[tuple[int, ...]], shortl
         not is_open.any(),
         bounds,
         bound,
-        is_crowded,
+        _is_crowded(plan, shortlist, fits.rank, values),
+    )
+
+
+def _is_crowded(plan: ExactPlan, shortlist: Shortlist, ranks: Ints, values: Floats) -> bool:
+    """A full size may hide more models: if its worst is within the margin, or if some were one model padded out."""
+    full = [size for size, shelved in enumerate(shortlist.models) if len(shelved) == shortlist.goal.per_size]
+    if not plan.margin:
+        return plan.nbest > 1 and any(np.count_nonzero(ranks == size) < plan.nbest for size in full)
+    return any(
+        max(shortlist.models[size].values()) <= shortlist.limits[size]
+        and values[ranks == size].max(initial=-np.inf) <= values.min() + plan.margin
+        for size in full
     )
 
 
@@ -174,17 +193,18 @@ def _refit(space: Space, criterion: Criterion, models: list[tuple[int, ...]]) ->
     """Score each model afresh; a linear one by QR."""
     if space.method.is_linear and criterion.is_of_rss_and_rank and space.has_fixed_coding(()):
         rss, ranks = residual_squares(space.problem, [space.layout.columns(model) for model in models])
+        rss[ranks == space.intercept] = space.problem.total / space.problem.unit  # so that R² is exactly 0
         return Fits(np.maximum(rss * space.problem.unit, space.perfect), ranks)
     scored = [make_scorer(space, model, criterion).try_moves(space.scope.mask([])).pick(-1) for model in models]
     return Fits(*[None if column[0] is None else np.array(column) for column in zip(*scored)])  # type: ignore[arg-type]
 
 
-def _goal(plan: ExactPlan, space: Space, per_size: int, sizes: int, unit: float) -> Goal:
+def _goal(plan: ExactPlan, space: Space, per_size: int, least: int, sizes: int, unit: float) -> Goal:
     """Express the criterion as a score that is linear in the loss, so that it can prune."""
     criterion, method = plan.criterion, space.method
     if plan.margin is None or (method.estimates_dispersion and not method.is_linear and criterion.is_of_rss_and_rank):
         return Goal(per_size)
-    ones, zeros, ranks = np.ones(sizes), np.zeros(sizes), np.arange(sizes)
+    ones, zeros, ranks = np.ones(sizes), np.zeros(sizes), np.maximum(np.arange(sizes), least)
     margin = plan.margin + 1e-7 * (not method.is_linear)
     if not criterion.is_of_rss_and_rank:
         return Goal(per_size, ones, zeros, 1.0, margin / unit + 1e-12 * (not method.is_linear))
@@ -194,6 +214,14 @@ def _goal(plan: ExactPlan, space: Space, per_size: int, sizes: int, unit: float)
     if criterion.is_logarithmic:
         return Goal(per_size, slopes, offsets, (1 + TIE) * math.exp(min(margin / space.nobs, 50)), 0.0)
     return Goal(per_size, slopes * unit, offsets, 1 + TIE, margin)
+
+
+def _check_smallest(plan: ExactPlan, space: Space, least: int) -> None:
+    if plan.max_size is not None and least > plan.max_size:
+        raise ScopeError(f"The forced terms need {least} coefficients, which is more than max_size={plan.max_size}.")
+    is_aicc = plan.margin is not None and isinstance(plan.criterion, Aicc)
+    if is_aicc and space.nobs <= least + space.method.extra_parameters + 1:
+        raise FitError(f"AICc is undefined for every model: {space.nobs} rows are too few. Use another criterion.")
 
 
 def _check_size(plan: ExactPlan, space: Space, largest: int, has_kernel: bool) -> None:

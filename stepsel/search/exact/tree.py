@@ -52,7 +52,7 @@ def search_tree(space: Space, shortlist: Shortlist, runner: Runner, judge: Calla
     is_first = True
     while stack:
         node = stack.pop()
-        smallest = _least_size(space, node.fixed)
+        smallest = least_size(space, node.fixed)
         if not shortlist.could_improve(node.bound, smallest, shortlist.largest):
             continue
         if not is_first and runner.is_stopped:
@@ -70,7 +70,7 @@ def search_tree(space: Space, shortlist: Shortlist, runner: Runner, judge: Calla
         stack += [without, Node(fixed, node.present, verdict.bound, node.handicap + 1e-11 * verdict.is_aliased)]
 
 
-def _least_size(space: Space, fixed: Mask) -> int:
+def least_size(space: Space, fixed: Mask) -> int:
     if not fixed.any() or not space.has_fixed_coding(()):
         return int(space.intercept)
     return Solution(space.problem, space.layout.columns(np.flatnonzero(fixed).tolist())).rank
