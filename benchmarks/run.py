@@ -183,6 +183,10 @@ def hard_subsets(load):
         print(f"| every size, {name} | {seconds * 1e3:,.1f} ms | | | | | |")
 
 
+def spectrum(load):
+    every_size(load, "spectrum", 2)
+
+
 def bootstrap(load):
     data = load("highway")
     seconds, _ = time_python(lambda: stepsel.bootstrap(step(lm(HIGHWAY, data)), seed=0).inclusion)
@@ -250,7 +254,7 @@ def startup(_):
 
 
 JOBS = [highway, medium, large, tall, wide, interactions, logistic, folds, press, subsets40, subsets50, subsets80]
-JOBS += [hard_subsets, bootstrap, permutations, vif, redun, startup]
+JOBS += [hard_subsets, spectrum, bootstrap, permutations, vif, redun, startup]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -40,9 +40,20 @@ def make(rows, columns, active, seed, factors=0, binary=False, rho=0.5):
     return pd.DataFrame(data)
 
 
+def spectrum(seed):
+    """Mixtures of 12 overlapping peaks, read almost without error at 24 wavelengths."""
+    rng = np.random.default_rng(seed)
+    peaks = np.exp(-50 * (np.linspace(0, 1, 24) - np.linspace(0, 1, 12)[:, None]) ** 2)
+    amounts = rng.standard_normal((200, 12))
+    data = pd.DataFrame(amounts @ peaks + rng.normal(0, 0.001, (200, 24))).add_prefix("x")
+    return data.assign(y=amounts[:, 3] - amounts[:, 8] + rng.normal(0, 0.3, 200))
+
+
 def load(name, seed_shift=0, **changes):
     if name == "highway":
         highway = datasets.load_highway()
         return highway.assign(sigs1=(highway.sigs * highway.len + 1) / highway.len)
+    if name == "spectrum":
+        return spectrum(seed_shift)
     shape = SHAPES[name] | changes
     return make(**shape | {"seed": shape["seed"] + seed_shift})
