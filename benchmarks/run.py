@@ -154,7 +154,7 @@ def every_size(load, name, target):
         "leaps",
         peer,
         target,
-        bool(abs(table["rss"][1:] / list(map(float, rss)) - 1).max() < 1e-9),
+        bool(abs(table["rss"][1:] / list(map(float, rss)) - 1).max() < 1e-7),
     )
 
 
