@@ -1,10 +1,13 @@
 from fractions import Fraction
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from designs import HIGHWAY, simple, with_outcomes
+from designs import HIGHWAY, SEEDS, formula, simple, tangled, with_outcomes
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 from stepsel import (
@@ -53,6 +56,19 @@ def test_permutations_equal_searches_of_permuted_frames():
     expected = [forward(noise.assign(y=generator(5, job).permutation(noise.y))).rsquared for job in range(19)]
     assert test.null["r2"].tolist() == pytest.approx(expected)
     assert test.pvalue == (1 + sum(r2 >= forward(noise).rsquared for r2 in expected)) / 20
+
+
+@settings(max_examples=25)
+@given(SEEDS, st.sampled_from([{}, {"criterion": "aicc"}, {"criterion": "adjr2", "max_size": 9}, {"k": 0.5}]))
+def test_permutations_side_by_side_equal_those_one_at_a_time(seed, options):
+    data, terms = tangled(seed)
+    start = lm(
+        formula(terms[: 1 + seed % 4]), data, weights="w" if seed % 2 else None, offset="a" if seed % 3 else None
+    )
+    result = step(start, {"lower": terms[: seed % 2], "upper": terms}, trace=False, **options)
+    together = permutation_test(result, n=20, seed=0).null
+    with patch("stepsel.inference.permutation.count_lanes", return_value=0):
+        pd.testing.assert_frame_equal(together, permutation_test(result, n=20, seed=0).null, rtol=1e-8, atol=1e-10)
 
 
 def test_a_search_that_selects_nothing_has_a_p_value_of_one():

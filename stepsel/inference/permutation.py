@@ -13,6 +13,7 @@ from stepsel.errors import FitError
 from stepsel.fitting.glm import Glm
 from stepsel.inference.procedure import Procedure, Rerun, Troubles
 from stepsel.inference.repeating import generator, repeat
+from stepsel.inference.shared_design import SharedDesign, count_lanes
 from stepsel.report.plots.inference import plot_null_distribution
 from stepsel.report.table import Report, Table
 
@@ -67,18 +68,28 @@ def permutation_test(
     procedure, seed = Procedure.of(result, "permutation_test"), fixed_seed(seed)
     forced = np.flatnonzero(procedure.plan.scope.required()).tolist()
     draw, method = _null_responses(procedure, forced)
-    work = partial(_reruns, procedure, forced, draw, seed)
-    count = whole_number("n", n, least=1)
-    outcomes = repeat(work, count, batch=25, title="Permuting", unit="searches", n_jobs=n_jobs, progress=progress)
+    count, lanes = whole_number("n", n, least=1), count_lanes(procedure)
+    work = partial(_reruns, procedure, forced, draw, seed, SharedDesign(procedure) if lanes else None)
+    outcomes = repeat(
+        work, count, batch=lanes or 25, title="Permuting", unit="searches", n_jobs=n_jobs, progress=progress
+    )
     null, troubles = zip(*outcomes)
     return PermutationTest(_measure(procedure.original, forced), np.array(null), method, Troubles.total(troubles), seed)
 
 
 def _reruns(
-    procedure: Procedure, forced: list[int], draw: Draw, seed: int, jobs: range
+    procedure: Procedure, forced: list[int], draw: Draw, seed: int, shared: SharedDesign | None, jobs: range
 ) -> list[tuple[Floats, Troubles]]:
-    reruns = (procedure.rerun(procedure.sample.with_response(draw(generator(seed, job)))) for job in jobs)
-    return [(_measure(rerun, forced), rerun.troubles) for rerun in reruns]
+    def alone(response: Floats) -> tuple[Floats, Troubles]:
+        rerun = procedure.rerun(procedure.sample.with_response(response))
+        return _measure(rerun, forced), rerun.troubles
+
+    draws = (draw(generator(seed, job)) for job in jobs)
+    if shared is None:
+        return list(map(alone, draws))
+    responses = np.array(list(draws))
+    together = shared.measure(responses, forced)
+    return [alone(response) if np.isnan(row[0]) else (row, Troubles()) for row, response in zip(together, responses)]
 
 
 def _measure(rerun: Rerun, forced: list[int]) -> Floats:

@@ -101,6 +101,15 @@ class Procedure:
     def labels(self) -> list[str]:
         return list(map(self.plan.scope.label, range(len(self.plan.scope.terms))))
 
+    @property
+    def is_sweepable(self) -> bool:
+        """Whether the search needs nothing but cross-products, so that reruns can go side by side."""
+        plan, space = self.plan, self.space
+        if not (isinstance(plan, Plan) and space.method.is_linear and space.has_fixed_coding(plan.scope.start)):
+            return False
+        is_plain = plan.criterion.is_of_rss_and_rank and plan.choose is None and plan.engine == "auto"
+        return is_plain and bool(space.layout.widths.any())
+
     @cached_property
     def original(self) -> Rerun:
         return Rerun(self.selected, self.space.fit(self.selected), self.space, Troubles())

@@ -7,7 +7,9 @@ import numpy as np
 from stepsel.arrays import Floats, Ints, Mask
 from stepsel.inference.procedure import Procedure, Troubles
 from stepsel.inference.repeating import generator
-from stepsel.scoring.stacked import StackedScorer
+from stepsel.linalg.sweeps import VANISHED, eliminate
+from stepsel.scoring.scorer import Layout
+from stepsel.scoring.stacked import StackedContext, StackedScorer
 from stepsel.search.records import Plan
 from stepsel.search.stepwise import walk
 
@@ -28,12 +30,10 @@ class Resample(NamedTuple):
 
 
 def can_stack(procedure: Procedure) -> bool:
-    plan, space = procedure.plan, procedure.space
-    if not (isinstance(plan, Plan) and space.method.is_linear and space.has_fixed_coding(plan.scope.start)):
+    if not procedure.is_sweepable:
         return False
-    columns = int(space.layout.widths.sum()) + 1
-    is_small = 1 < columns <= _STACKED_COLUMNS and space.nobs * columns**2 <= _STACKED_CELLS
-    return plan.criterion.is_of_rss_and_rank and is_small and plan.choose is None and plan.engine == "auto"
+    columns = int(procedure.space.layout.widths.sum()) + 1
+    return columns <= _STACKED_COLUMNS and procedure.space.nobs * columns**2 <= _STACKED_CELLS
 
 
 def resample(procedure: Procedure, seed: int, jobs: range) -> list[Resample]:
@@ -88,27 +88,34 @@ def _together(procedure: Procedure, counts: Ints) -> dict[int, Resample]:
     products = (rows[:, :, None] * rows[:, None]).reshape(len(rows), -1)
     cross = (weights @ products).reshape(len(counts), rows.shape[1], -1)
     cross -= totals[:, None, None] * means[:, :, None] * means[:, None]
-    scorer = StackedScorer(space, cross)
-    safe = np.flatnonzero(scorer.is_safe)
+    gram, border, is_live = _with_dead_columns_idle(cross, space.layout)
+    # Whether the whole resample is singular must be known too, whichever models the search visits.
+    upper = StackedScorer(space, range(len(space.scope.terms)), gram, border, is_live)
+    upper.try_moves(np.zeros((len(counts), len(space.scope.terms)), bool))
+    safe = np.flatnonzero(upper.is_safe)
     if not len(safe):
         return {}
+    is_live, total = is_live[safe], border[safe, -1:] * problem.unit
+    variance = (upper.rss[safe] / (space.nobs - upper.rank[safe]))[:, None]
+    scorer = StackedScorer(space, space.scope.start, gram[safe], border[safe], is_live)
     assert isinstance(procedure.plan, Plan)
-    included = walk(procedure.plan, scorer, scorer.context, lanes=len(safe)).included
+    context = StackedContext(space.method, space.nobs, space.intercept, total, variance)
+    included = walk(procedure.plan, scorer, context, lanes=len(safe)).included
     slopes, means, in_model = scorer.slopes, means[safe], included[:, space.layout.owners]
     levels = means[:, -1] - np.einsum("bj,bj->b", slopes, means[:, :-1])
     original = (rows[:, -1] - levels[:, None] - slopes @ rows[:, :-1].T) ** 2 @ sample.prior_weights * problem.unit
     params, centre = slopes * problem.scale[-1] / problem.scale[:-1], problem.shift + problem.rest
     intercepts = centre[-1] + levels * problem.scale[-1] - params @ centre[:-1]
-    params = np.column_stack([intercepts, np.where(scorer.is_live, params, np.nan)])[:, 1 - space.intercept :]
-    varies = np.diagonal(cross[safe], axis1=1, axis2=2)[:, :-1] > 1e-13
-    _blank_shifted(params, in_model & varies & ~scorer.is_live, space.layout.owners)
+    params = np.column_stack([intercepts, np.where(is_live, params, np.nan)])[:, 1 - space.intercept :]
+    varies = np.diagonal(cross[safe], axis1=1, axis2=2)[:, :-1] > VANISHED
+    _blank_shifted(params, in_model & varies & ~is_live, space.layout.owners)
     names = np.array(["Intercept"] * space.intercept + sample.encoding.names(space.blocks), object)
     shown = np.pad(in_model, ((0, 0), (int(space.intercept), 0)), constant_values=True)
     lost_level = np.zeros(len(safe), bool)
     for _, factor in procedure.factors():
         lost_level |= (counts[safe] @ (factor.codes[:, None] == np.unique(factor.codes)) == 0).any(axis=1)
-    singular = scorer.is_live.sum(axis=1) + space.intercept < procedure.rank
-    measures = np.column_stack([scorer.rss, scorer.context.total, totals[safe], original]).tolist()
+    singular = upper.rank[safe] < procedure.rank
+    measures = np.column_stack([scorer.rss, total, totals[safe], original]).tolist()
     return {
         place: Resample(
             tuple(included[lane].nonzero()[0].tolist()),
@@ -117,4 +124,18 @@ def _together(procedure: Procedure, counts: Ints) -> dict[int, Resample]:
             Troubles(int(lost_level[lane]), int(singular[lane])),
         )
         for lane, place in enumerate(safe.tolist())
+        if scorer.is_safe[lane]
     }
+
+
+def _with_dead_columns_idle(cross: Floats, layout: Layout) -> tuple[Floats, Floats, Mask]:
+    """A column that its own term makes redundant is the same in every model, so it can be one that explains nothing."""
+    gram, border = cross[:, :-1, :-1].copy(), cross[:, -1].copy()
+    is_live = np.ones(gram.shape[:2], bool)
+    for _, columns in layout.groups:
+        pivots, _ = eliminate(gram[:, columns[:, :, None], columns[:, None]], border[:, columns])
+        is_live[:, columns] = pivots > VANISHED
+    lane, dead = np.nonzero(~is_live)
+    gram[lane, dead] = gram[lane, :, dead] = border[lane, dead] = 0
+    gram[lane, dead, dead] = 1
+    return gram, border, is_live
