@@ -5,7 +5,7 @@ dropping them costs (Hofmann and others 2007). Child i drops the ith term, with 
 those before it for good. A child is searched only for the sizes that neither its own RSS nor `relaxation.py` rules out.
 
 A drop takes one direction from the span: the column's dual vector, less the directions already lost. So an RSS is as
-accurate as by QR. The inverse cross-product V, which squares the condition number, only prices the next drop.
+accurate as a QR fit of the root. The inverse cross-product V, which loses twice the digits, only prices drops.
 """
 
 from typing import NamedTuple
@@ -258,8 +258,8 @@ def _lose(root: Root, stack: Stack, rows: int, pivot: int) -> float:
         share = factor[earlier, pivot]
         for at in range(len(new)):
             new[at] -= share * lost[earlier, at]
-    # Where much cancels, Gram-Schmidt needs a second pass.
-    for earlier in range(rows if _dot(new, new) < 0.01 * root.inverse[pivot, pivot] else 0):
+    # Where half of the square cancels, Gram-Schmidt needs a second pass.
+    for earlier in range(rows if _dot(new, new) < 0.5 * root.inverse[pivot, pivot] else 0):
         share = _dot(new, lost[earlier])
         for at in range(len(new)):
             new[at] -= share * lost[earlier, at]

@@ -22,7 +22,7 @@ MAX_ENUMERATED = 10**10
 _MAX_INFLATION = 1e5
 _MAX_INFLATION_OVER_RSS = 1e14
 _MODELS_PER_NODE = 40_000  # enumerated in the time that one node takes in Python
-_FEW_MODELS = 3_000_000  # with max_size, fewer than this are quicker to enumerate than to reach from the top
+_FEW_MODELS = 3_000_000  # are enumerated in a tenth of a second
 _WEAK_CURVATURE = 0.05  # below it bounds are weak, and in trials enumeration won up to terms⁵ / 1000 models
 
 
@@ -42,31 +42,34 @@ class LinearJudge:
         is_wide = widths.sum() > problem.vectors.shape[1] + 8 or widths.sum() > MAX_COLUMNS
         if not len(free) or room < 0:
             return Verdict(base.rank, node.bound, None)
-        count = count_models(widths, room) if is_wide or 3 * room < widths.sum() else np.inf
+        count, is_shallow = count_models(widths, room), 3 * room < widths.sum()
         if count > MAX_ENUMERATED and is_wide:
             raise ScopeError(
                 f"With {widths.sum():,} candidate columns on {space.nobs:,} rows, bounds cannot help, and there "
                 f"are {count:.3g} models to visit; the limit is {MAX_ENUMERATED:.0e}. Give a smaller max_size."
             )
-        if is_wide or count < _FEW_MODELS:
+        if is_wide or (is_shallow and count < _FEW_MODELS):
             self._kernels.enumerate_by_rss(node)
             return Verdict(base.rank, node.bound, None)
         whole, owners = self._largest(base, free)
-        rss, first = max(whole.relative_rss, problem.perfect), len(base.kept)
         if len(whole.kept) < whole.width:
-            return self._judge_aliased(node, whole, owners, count_models(widths, room))
-        if len(owners):
-            terms, widths = self._live_terms(free, owners)
-            triangle, effects = whole.triangle[first:, first:], whole.effects[first:]
-            root = Root.of(triangle, effects, rss * node.handicap, whole.rank, widths, self._kernels.among(terms))
-            inflation = np.diagonal(root.inverse)
-            most = _MAX_INFLATION if root.is_relaxed else max(_MAX_INFLATION, _MAX_INFLATION_OVER_RSS * rss)
-            if root.curvature < _WEAK_CURVATURE and count < len(terms) ** 5 / 1000:
-                self._kernels.enumerate_by_rss(node)
-            elif inflation.max() > most:
-                return Verdict(whole.rank, rss, int(owners[inflation.argmax()]))
-            else:
-                self._kernels.bound(root, terms, fixed)
+            return self._judge_aliased(node, whole, owners, count)
+        rss, first = max(whole.relative_rss, problem.perfect), len(base.kept)
+        if not len(owners):
+            return Verdict(whole.rank, rss, None)
+        terms, widths = self._live_terms(free, owners)
+        triangle, effects = whole.triangle[first:, first:], whole.effects[first:]
+        root = Root.of(triangle, effects, rss * node.handicap, whole.rank, widths, self._kernels.among(terms))
+        inflation = np.diagonal(root.inverse)
+        most = _MAX_INFLATION if root.is_relaxed else max(_MAX_INFLATION, _MAX_INFLATION_OVER_RSS * rss)
+        fragile = np.count_nonzero(inflation > most)
+        is_weak = is_shallow and root.curvature < _WEAK_CURVATURE and count < len(terms) ** 5 / 1000
+        if is_weak or (fragile and count < min(_FEW_MODELS, _MODELS_PER_NODE << int(fragile))):
+            self._kernels.enumerate_by_rss(node)
+        elif fragile:
+            return Verdict(whole.rank, rss, int(owners[inflation.argmax()]))
+        else:
+            self._kernels.bound(root, terms, fixed)
         return Verdict(whole.rank, rss, None)
 
     def _largest(self, base: Solution, free: Ints) -> tuple[Solution, Ints]:
