@@ -91,7 +91,7 @@ def _together(procedure: Procedure, counts: Ints) -> dict[int, Resample]:
     gram, border, is_live = _with_dead_columns_idle(cross, space.layout)
     # Whether the whole resample is singular must be known too, whichever models the search visits.
     upper = StackedScorer(space, range(len(space.scope.terms)), gram, border, is_live)
-    upper.try_moves(np.zeros((len(counts), len(space.scope.terms)), bool))
+    upper.try_moves(np.zeros((len(counts), len(space.scope.terms)), bool))  # checks the inflations
     safe = np.flatnonzero(upper.is_safe)
     if not len(safe):
         return {}
