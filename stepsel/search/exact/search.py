@@ -103,6 +103,7 @@ def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
             Kernels(space, shortlist, runner).enumerate_by(criterion)
     if has_kernel and shortlist.signals[STOP]:
         _add_stepwise_path(plan, space, shortlist)
+        shortlist.bounds[: least + 1] = np.inf  # only the forced model is that small
     models = [
         _without_idle_terms(space, model, size) if is_fixed else model
         for size, shelved in enumerate(shortlist.models)
