@@ -113,8 +113,7 @@ class BestSubsets(_Models):
         if not criterion.is_of_rss_and_rank:
             columns[criterion.name.lower()] = search.found.values
         if not self.proven:
-            losses = fits.deviance if fits.loss is None else fits.loss
-            columns["bound"] = np.minimum(search.found.bounds[fits.rank], losses)
+            columns["bound"] = np.minimum(search.found.bounds[fits.rank], fits.loss_or_deviance)
         return Table.build(columns, range(len(self)), layout="plain", footer="" if self.proven else str(search))
 
     def plot(self, ax: Any = None, *, criterion: str = "bic") -> Any:

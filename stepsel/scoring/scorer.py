@@ -30,6 +30,11 @@ class Fits(NamedTuple):
     loss: Floats | None = None
     tolerance: Floats | None = None
 
+    @property
+    def loss_or_deviance(self) -> Floats:
+        """What ranks the models of one size."""
+        return self.deviance if self.loss is None else self.loss
+
     def pick(self, index: int | Ints | None) -> "Fits":
         return Fits(*[None if part is None else part[index] for part in self])  # type: ignore[arg-type]
 

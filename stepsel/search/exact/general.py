@@ -25,7 +25,7 @@ class GeneralJudge:
             moves = node.free & self._space.scope.movable(node.present[None])[0] & self._has_bounds
             self._scored = {key: make_scorer(self._space, model, self._criterion).try_moves(moves)}
         fits = self._scored[key]
-        losses = fits.deviance if fits.loss is None else fits.loss
+        losses = fits.loss_or_deviance
         size, loss = int(fits.rank[-1]), float(losses[-1])
         self._shortlist.add(size, loss, tuple(np.flatnonzero(node.present).tolist()))
         if not len(free):

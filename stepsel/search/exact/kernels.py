@@ -16,7 +16,7 @@ from stepsel.scoring.scorer import Space
 from stepsel.search.exact.root import Root
 from stepsel.search.exact.runner import Runner
 from stepsel.search.exact.shortlist import STOP, Shortlist
-from stepsel.search.exact.tree import Node, containment
+from stepsel.search.exact.tree import Node, containment, least_size
 
 _BRIEF = 2**20  # less work than this is not worth a thread, and ends too soon to need the clock or Ctrl-C
 
@@ -76,7 +76,7 @@ class Kernels:
         pick, widths = np.append(space.layout.columns(terms.tolist()), -1), space.layout.widths[terms]
         contains = self.among(terms) if self.contains.size else self.contains
         is_margin = contains.any(axis=0) if contains.size else np.zeros(len(terms), bool)
-        least = Solution(self._problem, pick[: widths[:forced].sum()]).rank
+        least = least_size(space, node.fixed)
         depth = 1 + min(len(terms), forced + shortlist.largest - least + int(is_margin.sum()))
         space.source.encoding.check_size(space.blocks, len(pick), depth * vectors[0].size)
 

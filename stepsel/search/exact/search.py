@@ -124,7 +124,7 @@ def _add_stepwise_path(plan: ExactPlan, space: Space, shortlist: Shortlist) -> N
     scope = Scope(plan.scope.formula.with_terms(forced), plan.scope.terms, forced)
     path = search(Plan(scope, plan.criterion, max_size=plan.max_size), replace(space, scope=scope, notes={}))
     for model, visit in zip(path.models, path.rounds):
-        loss = (visit.fits.deviance if visit.fits.loss is None else visit.fits.loss)[-1]
+        loss = visit.fits.loss_or_deviance[-1]
         shortlist.add(int(visit.fits.rank[-1]), float(loss) / space.problem.unit, tuple(sorted(model)))
 
 
@@ -145,7 +145,7 @@ def _ranked(plan: ExactPlan, space: Space, models: list[tuple[int, ...]], shortl
     fits = _refit(space, criterion, models)
     values = criterion.values(fits, space)
     if plan.margin is None:
-        order = np.lexsort((fits.deviance if fits.loss is None else fits.loss, fits.rank))
+        order = np.lexsort((fits.loss_or_deviance, fits.rank))
         order = order[np.arange(len(order)) - np.searchsorted(fits.rank[order], fits.rank[order]) < plan.nbest]
     else:
         order = np.argsort(values, kind="stable")
