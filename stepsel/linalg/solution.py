@@ -56,6 +56,15 @@ def residual_squares(problem: Problem, models: Sequence[Ints]) -> tuple[Floats, 
     return rss, ranks
 
 
+def rss_floor(problem: Problem, columns: Ints) -> float:
+    """A lower bound, in standard form, on the residual sum of squares of every subset of the columns.
+
+    It keeps them all, because a column that is aliased only within the tolerance may count in a smaller model.
+    """
+    factor = triangular_factor(problem.vectors[np.append(columns, -1)].T)
+    return max(float(np.sum(factor[len(columns) :, -1] ** 2)), problem.perfect)
+
+
 class Solution:
     """`kept` are the positions, among the chosen columns, of those that are not aliased."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stepsel.arrays import Floats, Ints, Mask
-from stepsel.linalg.solution import Solution
+from stepsel.linalg.solution import rss_floor
 from stepsel.scoring.criteria import Criterion, HeldOut
 from stepsel.scoring.held_out import training_problems
 from stepsel.scoring.press import rows_and_leverages
@@ -92,7 +92,7 @@ class Kernels:
         self._run(enumerate_models, arguments, terms, [], is_brief, min(shortlist.largest + 1, len(shortlist.limits)))
         if shortlist.signals[STOP]:
             is_above_rss = vectors.shape[1] == 1
-            bound = Solution(self._problem, pick[:-1]).relative_rss if is_above_rss else 0
+            bound = rss_floor(self._problem, pick[:-1]) if is_above_rss else 0
             shortlist.leave_open(bound, least, shortlist.largest)
 
     def _run(

@@ -7,8 +7,7 @@ import numpy as np
 from stepsel.arrays import Ints
 from stepsel.errors import ScopeError
 from stepsel.linalg.problem import ALIASING
-from stepsel.linalg.reduction import triangular_factor
-from stepsel.linalg.solution import Solution, independent
+from stepsel.linalg.solution import Solution, independent, rss_floor
 from stepsel.scoring.scorer import Space
 from stepsel.search.exact.kernels import Kernels
 from stepsel.search.exact.root import Root
@@ -98,11 +97,8 @@ class LinearJudge:
         if count <= MAX_ENUMERATED and math.log(count / _MODELS_PER_NODE) < np.log(ways).sum():
             self._kernels.enumerate_by_rss(node)
             return Verdict(whole.rank, node.bound, None)
-        # A column that is aliased only within the tolerance may count in a smaller model, so the bound keeps them all.
-        size = whole.width + self._problem.intercept
-        factor = triangular_factor(self._problem.vectors[np.append(whole.chosen, -1)].T)
-        bound = float(np.sum(factor[whole.width :, -1] ** 2))
-        return Verdict(size, max(bound, self._problem.perfect), int(owners[aliased[0] - first]), is_aliased=True)
+        size, bound = whole.width + self._problem.intercept, rss_floor(self._problem, whole.chosen)
+        return Verdict(size, bound, int(owners[aliased[0] - first]), is_aliased=True)
 
     def _live_terms(self, free: Ints, owners: Ints) -> tuple[Ints, Ints]:
         """Return them with their widths. A term without live columns matters only as the margin of another."""
