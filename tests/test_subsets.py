@@ -190,6 +190,16 @@ def test_a_column_that_is_aliased_only_in_the_largest_model_can_win():
     assert best_model(full, k=50).terms == pair.terms
 
 
+def test_a_glm_can_choose_a_column_that_is_aliased_only_in_the_largest_model():
+    data = datasets.make_noise(100, 7, seed=8).drop(columns="x7")
+    gap = data.pop("y")
+    won = np.random.default_rng(0).random(100) < 1 / (1 + np.exp(-2 * gap))
+    data = data.assign(twin=data.x6 + 1.02e-7 * gap * data.x6.std() / gap.std(), y=won)
+    full, pair = glm("y ~ .", data, "binomial"), glm("y ~ x6 + twin", data, "binomial")
+    assert (full.rank, pair.rank) == (7, 3)
+    assert best_model(full, k=10).terms == pair.terms
+
+
 @pytest.mark.parametrize("noise", [1e-3, 1e-5])
 def test_a_spectrum_of_nearly_collinear_columns_equals_brute_force(noise):
     rng = np.random.default_rng(0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stepsel.linalg.solution import independent
 from stepsel.scoring.criteria import Criterion
 from stepsel.scoring.engines import make_scorer
 from stepsel.scoring.scorer import Fits, Space
@@ -13,7 +14,7 @@ class GeneralJudge:
     def __init__(self, space: Space, criterion: Criterion, shortlist: Shortlist) -> None:
         self._space, self._criterion, self._shortlist = space, criterion, shortlist
         # Only a deviance cannot fall when a term leaves, and only while the other terms keep their columns.
-        self._has_bounds = criterion.is_of_rss_and_rank and space.has_fixed_coding(())
+        self._has_bounds = criterion.is_of_rss_and_rank and space.has_fixed_coding(()) and not _is_barely_aliased(space)
         self._scored: dict[bytes, Fits] = {}
 
     def __call__(self, node: Node) -> Verdict:
@@ -35,3 +36,9 @@ class GeneralJudge:
         term = int(free[losses[free].argmax()])
         slack = 1e-7 * (abs(loss) + 0.1) * (not self._space.method.is_linear)  # iterative fits are not exact
         return Verdict(size, loss - slack, term, (losses[term] if np.isfinite(losses[term]) else loss) - slack)
+
+
+def _is_barely_aliased(space: Space) -> bool:
+    """A column just inside the tolerance may count in a smaller model, which then fits better than the larger."""
+    vectors, floors = space.problem.vectors[:-1], space.problem.floors[:-1]
+    return len(independent(vectors, floors)[0]) < len(independent(vectors, floors / 100)[0])
