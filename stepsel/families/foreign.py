@@ -17,7 +17,6 @@ from stepsel.fitting.family import Context, Family, Wording
 from stepsel.fitting.fit import Fit, State
 from stepsel.fitting.newton import inverse_root
 from stepsel.fitting.prediction import linear_predictor, new_rows
-from stepsel.fitting.registry import register
 from stepsel.formula.coding import Block
 from stepsel.linalg.solution import solve_all
 from stepsel.public.models import Model
@@ -57,10 +56,8 @@ class LikelihoodModel(Model):
         return pd.Series(np.where(rows.is_unknown, np.nan, means), rows.index)
 
 
-@register
 class Foreign(Family):
     model_class = LikelihoodModel
-    is_last_resort = True
 
     def __init__(self, twin_class: type, arguments: Mapping[str, Any], extra_names: Sequence[str]) -> None:
         self._twin_class = twin_class

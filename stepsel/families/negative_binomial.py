@@ -20,7 +20,6 @@ from stepsel.fitting.family import Context, Wording
 from stepsel.fitting.fit import Fit, State
 from stepsel.fitting.likelihood import Evaluation, Likelihood
 from stepsel.fitting.outcomes import Counts, Forecast, Outcome
-from stepsel.fitting.registry import register
 from stepsel.linalg.design_matrix import ALL, DesignMatrix
 from stepsel.report.numbers import format_number
 from stepsel.sources.base import Source
@@ -190,7 +189,6 @@ class NegativeBinomialModel(GeneralizedLinearModel):
         yield f" 2 x log-likelihood:  {2 * self.spec.log_likelihood:.3f} "
 
 
-@register
 class NegativeBinomial(Glm):
     """Its deviance is minus twice the log likelihood, since each model has its own θ."""
 

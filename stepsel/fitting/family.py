@@ -67,7 +67,6 @@ class Family(ABC):
     name: str  # to complete "... has no meaning for"
     model_class: ClassVar[Any]  # the `Model` that users get
     names: ClassVar[tuple[str, ...]] = ()  # by which `glm` knows it
-    is_last_resort: ClassVar[bool] = False  # for statsmodels fits that no other family knows
     wording = Wording()
     tests: tuple[str, ...] = ("Chisq", "LRT")  # the first is the default
     # Whether the formula's intercept is a coefficient. If not, it still decides how factors are coded.

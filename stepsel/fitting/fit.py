@@ -178,3 +178,8 @@ class Fit:
         if self.effects is not None and (groups := groups_of(sample)) is not None:
             predictors += groups.spread(self.effects.values[None])
         return predictors
+
+
+def predictors_of(sample: Sample, blocks: Sequence[Block], fit: Fit) -> Floats:
+    """A fit's linear predictors on some rows, the offset included."""
+    return sample.with_offset(fit.predictors_on(sample, blocks))

@@ -19,7 +19,7 @@ from stepsel.errors import DataError, StepselError
 from stepsel.fitting.covariance import ImportedCovariance
 from stepsel.fitting.family import Family
 from stepsel.fitting.fit import State
-from stepsel.fitting.registry import FAMILIES
+from stepsel.fitting.registry import known_families
 from stepsel.fitting.sandwich import Sandwich
 from stepsel.fitting.specification import Specification
 from stepsel.formula.terms import Formula
@@ -83,14 +83,14 @@ def _formula_and_frame(model: Any) -> tuple[str, Any, Any]:
     table = getattr(data, "frame", None)
     if isinstance(text, str) and table is not None:
         return text, table, getattr(data, "missing_row_idx", [])
-    for kind in FAMILIES:
+    for kind in known_families():
         if (written := kind.written_from_arrays(model)) is not None:
             return *written, []
     raise StepselError("This statsmodels fit has no formula string and frame. Use statsmodels.formula.api or lm().")
 
 
 def _family_of(results: Any) -> Family:
-    for kind in FAMILIES:
+    for kind in known_families():
         if (family := kind.of_statsmodels(results)) is not None:
             return family
     kind_name = type(results.model).__name__

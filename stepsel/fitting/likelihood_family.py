@@ -14,7 +14,7 @@ from stepsel.design.sample import Sample
 from stepsel.errors import FitError
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.family import Family
-from stepsel.fitting.fit import Fit
+from stepsel.fitting.fit import Fit, predictors_of
 from stepsel.fitting.head_start import THINNING, head_start, is_worth_thinning
 from stepsel.fitting.likelihood import Likelihood
 from stepsel.fitting.many_levels import eliminated_term, fit_by_absorbing, refit_with_dummies
@@ -152,8 +152,3 @@ class LikelihoodFamily(Family):
             else None,
         )
         return replace(fit, dispersion=self.dispersion(source, coordinates.blocks, fit))
-
-
-def predictors_of(sample: Sample, blocks: Sequence[Block], fit: Fit) -> Floats:
-    """A fit's linear predictors on some rows, the offset included."""
-    return sample.with_offset(fit.predictors_on(sample, blocks))

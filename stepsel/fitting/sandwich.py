@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from stepsel.fitting.absorption import nested_rank
 from stepsel.fitting.covariance import Covariance, Estimate, Estimator
 from stepsel.fitting.family import Family
 from stepsel.fitting.fit import Fit
-from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.formula.coding import Block
 from stepsel.linalg.design_matrix import ALL, DenseMatrix, DesignMatrix
 from stepsel.linalg.groups import PartialledMatrix
@@ -166,7 +165,8 @@ class _Estimator:
             if sample.weights is not None:
                 scores *= sample.weights
         else:
-            family = cast(LikelihoodFamily, self._family)
+            family = self._family.as_likelihood
+            assert family is not None
             likelihood = family.likelihood_on(sample)
             predictors = centred + (fit.levels[0] if sample.offset is None else fit.levels[0] + sample.offset)
             if (shares := likelihood.row_scores(design, predictors, fit.extras)) is not None:

@@ -7,7 +7,6 @@ from typing import Any
 from stepsel.design.expression import caller_namespace
 from stepsel.errors import StepselError
 from stepsel.fitting.family import Family
-from stepsel.fitting.from_statsmodels import from_statsmodels
 from stepsel.fitting.registry import family_named
 from stepsel.fitting.sandwich import Sandwich
 from stepsel.fitting.specification import Specification
@@ -43,6 +42,7 @@ def specify(
 
 def spec_of(model: Any, data: Any = None) -> Specification:
     """Accept a model, a search's result, a fitted statsmodels formula result, or a linear formula with its data."""
+
     if isinstance(model, str):
         if data is None:
             raise StepselError("A formula needs its data. Pass a model, as in lm(formula, data), or give data=.")
@@ -52,6 +52,8 @@ def spec_of(model: Any, data: Any = None) -> Specification:
     if isinstance(spec := getattr(model, "spec", model), Specification):
         return spec
     if hasattr(model, "params") and hasattr(getattr(model, "model", None), "endog"):
+        from stepsel.fitting.from_statsmodels import from_statsmodels
+
         return from_statsmodels(model, caller_namespace())
     hint = " Call .fit() on it first." if hasattr(model, "fit") and hasattr(model, "endog") else ""
     raise StepselError(f"Expected a model from lm, glm, step or statsmodels; got {type(model).__name__}.{hint}")

@@ -13,8 +13,8 @@ from stepsel.design.columns import Factor
 from stepsel.design.encoding import Encoding, FactorEncoding
 from stepsel.design.portable import Portable
 from stepsel.errors import FitError
-from stepsel.fitting.fit import Fit
-from stepsel.fitting.likelihood_family import LikelihoodFamily, predictors_of
+from stepsel.fitting.fit import Fit, predictors_of
+from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.specification import Specification
 from stepsel.formula.coding import Block
 from stepsel.formula.printing import wrap

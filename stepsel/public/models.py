@@ -17,15 +17,9 @@ from stepsel.errors import FitWarning, StepselError, listing, warn
 from stepsel.fitting.specification import Specification
 from stepsel.fitting.wald import WHY_UNTESTABLE
 from stepsel.formula.printing import wrap
-from stepsel.public.deviance_tables import comparison_table, partial_table, sequential_table
-from stepsel.public.effects import Effects
-from stepsel.public.estimates_by_term import Gathering, Per
-from stepsel.public.intervals import covariance_table, is_profiled, profile_limits, read_level, wald_limits
 from stepsel.public.procedure import Procedure, lost_selection
 from stepsel.public.savable import Contents, Savable
 from stepsel.report.numbers import format_numbers
-from stepsel.report.plots.effect_plots import plot_effects
-from stepsel.report.plots.forest import plot_forest
 from stepsel.report.shortening import folded
 from stepsel.report.summary import Summary, coefficient_table, named_row
 from stepsel.report.table import Report, Table, read_digits
@@ -181,6 +175,8 @@ class Model(Report, Savable):
         >>> model.conf_int(method="profile").loc["slim"].round(2).tolist()
         [-0.54, -0.12]
         """
+        from stepsel.public.intervals import is_profiled, profile_limits, read_level, wald_limits
+
         level = read_level(alpha, level)
         if is_profiled(self.spec, method):
             return pd.DataFrame(profile_limits(self.spec, level), self.spec.names, ["lower", "upper"])
@@ -200,6 +196,8 @@ class Model(Report, Savable):
         >>> lm("rate ~ slim", datasets.load_highway()).vcov().loc["slim"].round(4).to_dict()
         {'Intercept': -0.0919, 'slim': 0.0017}
         """
+        from stepsel.public.intervals import covariance_table
+
         return covariance_table(self.spec)
 
     def summary(self) -> Any:
@@ -316,6 +314,8 @@ class Model(Report, Savable):
         >>> model.effect("len", at={"len": [5, 20]})["fit"].round(2).tolist()
         [5.0, 3.1]
         """
+        from stepsel.public.effects import Effects
+
         return Effects(self, at, level).table(term)
 
     def update(self, formula: str) -> Self:
@@ -366,7 +366,7 @@ class Model(Report, Savable):
         level: float = 0.95,
         exponentiate: bool | None = None,
         method: str | None = None,
-        per: Per = None,
+        per: Mapping[str, float] | str | None = None,
         labels: Mapping[str, str] | None = None,
         digits: int | None = None,
     ) -> Any:
@@ -401,6 +401,9 @@ class Model(Report, Savable):
         >>> lm("rate ~ slim + htype", datasets.load_highway()).plot_forest(per="sd").get_xlabel()
         'Estimate (95% CI)'
         """
+        from stepsel.public.estimates_by_term import Gathering
+        from stepsel.report.plots.forest import plot_forest
+
         gathering = Gathering(level, exponentiate, method, per, labels, intercept=False)
         gathering.add("", self, {})
         return plot_forest(gathering.sheet(terms), read_digits(digits), ax)
@@ -438,6 +441,9 @@ class Model(Report, Savable):
         >>> [panel.get_xlabel() for panel in panels.flat]
         ['acpt', 'slim']
         """
+        from stepsel.public.effects import Effects
+        from stepsel.report.plots.effect_plots import plot_effects
+
         name, is_ratio = self._ordinary._effect_axis()
         return plot_effects(Effects(self, at, level).panels(terms), name, ax, is_ratio=is_ratio)
 
@@ -531,12 +537,18 @@ class Model(Report, Savable):
         yield from self._deleted_rows()
 
     def _sequential_table(self, test: str | None) -> Table:
+        from stepsel.public.deviance_tables import sequential_table
+
         return sequential_table(self.spec, test)
 
     def _comparison_table(self, specs: list[Specification], test: str | None) -> Table:
+        from stepsel.public.deviance_tables import comparison_table
+
         return comparison_table(specs, test)
 
     def _partial_table(self, type: int, test: str | None) -> Table:
+        from stepsel.public.deviance_tables import partial_table
+
         return partial_table(self.spec, type, test)
 
     def _parts(self) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,20 +13,19 @@ from stepsel.errors import StepselError
 from stepsel.fitting.space import Space
 from stepsel.fitting.specification import Specification
 from stepsel.formula.printing import wrap
-from stepsel.public import spss
 from stepsel.public.models import Model, model_of, selection_note
 from stepsel.public.procedure import Procedure
 from stepsel.public.savable import Contents, Savable
 from stepsel.public.searching import as_criterion
-from stepsel.public.subset_results import ExactSearch, Gap
 from stepsel.report import render
-from stepsel.report.plots.paths import plot_coefficients, plot_criterion
 from stepsel.report.table import Report, Table
 from stepsel.report.trace import Trace
 from stepsel.search.account import Account
-from stepsel.search.exact.driver import ExactPlan
 from stepsel.search.records import Path
 from stepsel.search.selector import Stepwise
+
+if TYPE_CHECKING:
+    from stepsel.public.subset_results import Gap
 
 
 class Selected(Report):
@@ -123,6 +122,8 @@ class StepResult(Selected, Savable):
     @property
     def changes(self) -> Table:
         """SPSS's model summary: by step, R², adjusted R², the change in R², and its F test."""
+        from stepsel.public import spss
+
         self.space.family.require_squares("changes, which is built on R²,", "See anova.")
         return spss.change_table(self.anova, self.path, self.space)
 
@@ -138,12 +139,14 @@ class StepResult(Selected, Savable):
         -------
         Table
         """
+        from stepsel.public import spss
+
         self.space.family.require_squares("excluded, which is built on R²,", "See anova.")
         if step is not None and step not in range(self.path.length):
             raise StepselError(f"step must be from 0 to {self.path.length - 1}; got {step!r}.")
         return spss.excluded_table(self.path, self.space, self.path.end if step is None else step)
 
-    def gap(self, *, time_limit: float | None = None) -> Gap:
+    def gap(self, *, time_limit: float | None = None) -> "Gap":
         """Compare this answer with the exact optimum over the same scope and rows.
 
         Parameters
@@ -155,6 +158,9 @@ class StepResult(Selected, Savable):
         -------
         Gap
         """
+        from stepsel.public.subset_results import ExactSearch, Gap
+        from stepsel.search.exact.driver import ExactPlan
+
         plan = self.path.plan
         path = self.path
         criterion = as_criterion(plan.choose or plan.rule, "it has no optimum. Compare with best_model().")
@@ -177,6 +183,8 @@ class StepResult(Selected, Savable):
         -------
         Axes
         """
+        from stepsel.report.plots.paths import plot_criterion
+
         moves = self._account.moves[: self.path.length]
         return plot_criterion(self.criterion_values, moves, self.criterion_name, self.path.end, ax)
 
@@ -192,6 +200,8 @@ class StepResult(Selected, Savable):
         -------
         Axes
         """
+        from stepsel.report.plots.paths import plot_coefficients
+
         path = pd.DataFrame([_standardised(model.spec) for model in self.models]).fillna(0)
         return plot_coefficients(path, self._account.moves[: self.path.length], ax)
 

@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 
 from stepsel.report.table import Table
-from stepsel.saving import files
-from stepsel.saving.saved_predictors import saved_predictor
 
 if TYPE_CHECKING:
     from stepsel.public.models import Model
@@ -53,6 +51,9 @@ class Savable:
         ...     load(path).terms
         ['slim']
         """
+        from stepsel.saving import files
+        from stepsel.saving.saved_predictors import saved_predictor
+
         contents = self._contents()
         params = contents.params
         errors = np.full(len(params), np.nan) if contents.errors is None else contents.errors.to_numpy()

@@ -22,7 +22,7 @@ from stepsel.scoring.criteria import NAMED, Criterion, akaike_weights
 from stepsel.search.averaging.mixture import Request
 from stepsel.search.averaging.weighing import Weigher
 from stepsel.search.exact.driver import ExactPlan, search_exactly
-from stepsel.search.selector import Exact
+from stepsel.search.exact.exact_selector import Exact
 
 
 class ExactSearch:

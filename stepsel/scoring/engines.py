@@ -7,10 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stepsel.fitting.space import Space
-from stepsel.scoring.held_out import CrossValidationScorer, LinearFold, training_problems
-from stepsel.scoring.likelihood_moves import LikelihoodScorer
 from stepsel.scoring.many_level_moves import ManyLevelScorer
-from stepsel.scoring.press import PressScorer
 from stepsel.scoring.refit import RefitScorer, function_loss, held_out_loss, press_loss
 from stepsel.scoring.scorer import Scorer
 from stepsel.scoring.updating import UpdatingScorer
@@ -29,15 +26,20 @@ class Engine(NamedTuple):
     slices: bool = False
 
     def deviances(self, space: Space, start: Sequence[int]) -> Scorer:
+
         if space.many_level_terms and not self.refits:
             return ManyLevelScorer(space, start, self.deviances)
         if self._updates_squares(space, start):
             return UpdatingScorer.of(space, start)
         if self._updates_likelihood(space, start):
+            from stepsel.scoring.likelihood_moves import LikelihoodScorer
+
             return LikelihoodScorer(space, start, may_bound=self.may_bound)
         return self._refitting(space, start)
 
     def press(self, space: Space, start: Sequence[int]) -> Scorer:
+        from stepsel.scoring.press import PressScorer
+
         if self._updates_squares(space, start) and not space.absorbs:
             return PressScorer(space, UpdatingScorer.of(space, start), may_bound=self.may_bound)
         return self._refitting(space, start, loss=press_loss(space), undefined_note="leverage")
@@ -46,6 +48,9 @@ class Engine(NamedTuple):
         return self._refitting(space, start, loss=function_loss(space, function))
 
     def held_out(self, space: Space, start: Sequence[int], folds: Folds) -> Scorer:
+        from stepsel.scoring.held_out import CrossValidationScorer, LinearFold, training_problems
+        from stepsel.scoring.likelihood_moves import LikelihoodScorer
+
         parts: list[Scorer] = []
         if self._updates_squares(space, start) and not space.absorbs:
             parts += (LinearFold(space, start, *pair) for pair in training_problems(space, folds))

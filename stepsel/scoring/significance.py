@@ -1,7 +1,7 @@
 """Tests of single moves."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from stepsel.arguments import one_of
 from stepsel.arrays import Floats, Mask
 from stepsel.distributions import chi2_log_tail, f_log_tail
 from stepsel.fitting.family import Family
-from stepsel.fitting.likelihood_family import LikelihoodFamily, predictors_of
+from stepsel.fitting.fit import predictors_of
 from stepsel.fitting.space import Space
 from stepsel.fitting.wald import Wald
 from stepsel.scoring.scorer import Fits
@@ -70,13 +70,15 @@ def likelihood_ratio_tests(moves: Moves) -> Tests:
 def score_tests(moves: Moves) -> Tests:
     space = moves.space
     model = moves.model
-    family = cast(LikelihoodFamily, space.family)
+    family = space.family.as_likelihood
+    assert family is not None
+    sample = space.source.rows("The Rao test")
     current = space.fit(model)
     statistics = np.zeros(len(moves.tried) + 1)
     for term in np.flatnonzero(moves.tried).tolist():
         other = space.scope.after(model, term)
         smaller, fit, larger = (other, space.fit(other), model) if term in model else (model, current, other)
-        predictors = predictors_of(space.source.rows("The Rao test"), space.blocks_of(smaller), fit)
+        predictors = predictors_of(sample, space.blocks_of(smaller), fit)
         statistics[term] = family.score_statistic(
             space.source, space.blocks_of(larger), predictors, fit.extras, intercept=space.intercept
         )

@@ -2,13 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from stepsel.fitting.fit import Fit
 from stepsel.fitting.space import Space
 from stepsel.formula.coding import Block
-from stepsel.search.exact.driver import ExactPlan, search_exactly
 from stepsel.search.records import Plan
 from stepsel.search.stepwise import search
 
@@ -68,12 +67,3 @@ class Stepwise(Selector):
     @property
     def stepwise_plan(self) -> Plan:
         return self.plan
-
-
-@dataclass(frozen=True)
-class Exact(Selector):
-    plan: ExactPlan
-
-    def select(self, space: Space) -> Selection:
-        plan = replace(self.plan, n_jobs=1, progress=False, time_limit=None)
-        return Selection.of(space, search_exactly(plan, space).models[0])

@@ -16,8 +16,8 @@ from stepsel.errors import DataError, StepselError
 from stepsel.families.classes.class_likelihood import ClassLikelihood, Padded
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.family import NullResponses
-from stepsel.fitting.fit import Fit
-from stepsel.fitting.likelihood_family import LikelihoodFamily, predictors_of
+from stepsel.fitting.fit import Fit, predictors_of
+from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.objective import Objective, RowObjective
 from stepsel.fitting.outcomes import Classes, Outcome
 from stepsel.formula.coding import Block

@@ -9,7 +9,8 @@ import numpy as np
 from stepsel.arrays import Floats, Ints
 from stepsel.families.cox.concordance import Concordance, concordance
 from stepsel.families.cox.partial_likelihood import PartialLikelihood
-from stepsel.fitting.likelihood_family import LikelihoodFamily, predictors_of
+from stepsel.fitting.fit import predictors_of
+from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.specification import Specification
 from stepsel.linalg.design_matrix import ALL, DenseMatrix
 from stepsel.tolerances import SINGULAR_VARIANCE

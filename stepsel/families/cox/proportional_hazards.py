@@ -22,11 +22,10 @@ from stepsel.families.cox.survival_outcome import Survival
 from stepsel.families.cox.times import read_times
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.family import NullResponses, Wording
-from stepsel.fitting.fit import Fit, State
-from stepsel.fitting.likelihood_family import LikelihoodFamily, predictors_of
+from stepsel.fitting.fit import Fit, State, predictors_of
+from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.objective import RowObjective
 from stepsel.fitting.outcomes import Outcome
-from stepsel.fitting.registry import register
 from stepsel.formula.coding import Block
 from stepsel.formula.terms import Formula
 from stepsel.linalg.design_matrix import DenseMatrix
@@ -37,7 +36,6 @@ from stepsel.sources.base import Source
 _PURPOSE = "A Cox model"
 
 
-@register
 class Cox(LikelihoodFamily):
     model_class = CoxModel
     wording = Wording(model="Cox")

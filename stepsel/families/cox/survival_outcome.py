@@ -16,8 +16,7 @@ from stepsel.families.cox.concordance import concordance
 from stepsel.families.cox.partial_likelihood import PartialLikelihood
 from stepsel.families.cox.risk_sets import RiskSets
 from stepsel.families.cox.strata import match_strata
-from stepsel.fitting.fit import Fit
-from stepsel.fitting.likelihood_family import predictors_of
+from stepsel.fitting.fit import Fit, predictors_of
 from stepsel.fitting.outcomes import Forecast, Observed, Outcome
 from stepsel.formula.coding import Block
 

@@ -24,10 +24,9 @@ from stepsel.families.glm.glm_model import GeneralizedLinearModel
 from stepsel.families.glm.links import LINKS, Link, link_of_statsmodels
 from stepsel.families.glm.responses import DISTRIBUTIONS, Distribution, distribution_of_statsmodels
 from stepsel.fitting.family import Context, NullResponses, Wording
-from stepsel.fitting.fit import Fit
-from stepsel.fitting.likelihood_family import LikelihoodFamily, predictors_of
+from stepsel.fitting.fit import Fit, predictors_of
+from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.outcomes import Counts, Numbers, Outcome, YesOrNo
-from stepsel.fitting.registry import register
 from stepsel.fitting.space import Space
 from stepsel.formula.coding import Block
 from stepsel.sources.base import Source
@@ -40,7 +39,6 @@ _PLAIN_OVERDISPERSION = 1.5  # here AIC lets in a quarter of the noise terms, in
 _WIDEST_CHECKED = 500  # columns of an upper model; a forward search should not wait for a fit of more
 
 
-@register
 class Glm(LikelihoodFamily):
     """`twin_class` is the statsmodels class that the user fitted, if it was not `GLM`."""
 

@@ -10,7 +10,7 @@ import pandas as pd
 from stepsel.arguments import one_of
 from stepsel.arrays import Floats
 from stepsel.design.frame import is_dask
-from stepsel.fitting.likelihood_family import predictors_of
+from stepsel.fitting.fit import predictors_of
 from stepsel.fitting.prediction import linear_predictor, new_rows, predictor_variances
 from stepsel.public.deviance_tables import partial_changes
 from stepsel.public.models import Model

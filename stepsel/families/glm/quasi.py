@@ -13,14 +13,11 @@ from stepsel.families.glm.generalised import Glm, Simulated, read_link
 from stepsel.families.glm.links import Link, link_of_statsmodels
 from stepsel.families.glm.responses import DISTRIBUTIONS, Distribution, distribution_of_statsmodels
 from stepsel.fitting.family import Context, NullResponses, Wording
-from stepsel.fitting.fit import Fit
-from stepsel.fitting.likelihood_family import predictors_of
-from stepsel.fitting.registry import register
+from stepsel.fitting.fit import Fit, predictors_of
 from stepsel.formula.coding import Block
 from stepsel.sources.base import Source
 
 
-@register
 class Quasi(Glm):
     """Its criteria divide the deviance by ĉ: the upper model's Pearson dispersion, and at least 1."""
 

@@ -17,7 +17,6 @@ from stepsel.fitting.family import Context, Family, NullResponses, Wording, gaus
 from stepsel.fitting.fit import Fit
 from stepsel.fitting.many_levels import eliminated_term, fit_by_absorbing, refit_with_dummies
 from stepsel.fitting.outcomes import Numbers, Outcome
-from stepsel.fitting.registry import register
 from stepsel.formula.coding import Block
 from stepsel.linalg.problem import Problem
 from stepsel.linalg.reduction import triangular_factor
@@ -28,7 +27,6 @@ from stepsel.sources.in_memory import reduce_sample
 from stepsel.tolerances import PERFECT
 
 
-@register
 class LeastSquares(Family):
     name = "a linear model"
     model_class = LinearModel

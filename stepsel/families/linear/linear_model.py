@@ -15,10 +15,8 @@ from stepsel.fitting.prediction import NewRows, linear_predictor, new_rows, numb
 from stepsel.fitting.wald import WHY_UNTESTABLE
 from stepsel.linalg.layout import Layout
 from stepsel.linalg.solution import solve_all
-from stepsel.public.deviance_tables import change_tests, partial_changes, sum_coded
 from stepsel.public.models import Model
 from stepsel.report.numbers import format_number, format_numbers, format_p_values, zap
-from stepsel.report.plots.residuals import Residuals, plot_diagnostics
 from stepsel.report.summary import named_row
 from stepsel.report.table import Table
 from stepsel.scoring.criteria import unexplained_share
@@ -110,6 +108,8 @@ class LinearModel(Model):
         -------
         array of Axes
         """
+        from stepsel.report.plots.residuals import Residuals, plot_diagnostics
+
         sample = self.spec.sample("A residual plot")
         fit = self.spec.fit
         plain = self.resid.to_numpy()
@@ -192,6 +192,8 @@ class LinearModel(Model):
         return df, np.bincount(owners[is_kept], by_column[is_kept], len(spec.blocks))
 
     def _sequential_table(self, test: str | None) -> Table:
+        from stepsel.public.deviance_tables import change_tests
+
         spec = self.spec
         df, squares = self._sequential_squares()
         labels = [label for label, has_df in zip(self.terms, df) if has_df]
@@ -204,6 +206,8 @@ class LinearModel(Model):
         return Table.build(columns, [*labels, "Residuals"], heading=heading)
 
     def _partial_table(self, type: int, test: str | None) -> Table:
+        from stepsel.public.deviance_tables import partial_changes, sum_coded
+
         one_of(f"test with type={type}", test, (None, "F"))
         spec = sum_coded(self.spec) if type == 3 else self.spec
         df, change = partial_changes(spec, type)

@@ -14,12 +14,10 @@ from stepsel.families.classes.class_family import ClassFamily
 from stepsel.families.multinomial.multinomial_model import MultinomialModel
 from stepsel.families.multinomial.softmax_likelihood import SoftmaxLikelihood, softmax
 from stepsel.fitting.family import Wording
-from stepsel.fitting.registry import register
 from stepsel.formula.terms import Formula
 from stepsel.sources.base import Source
 
 
-@register
 class BaselineLogits(ClassFamily):
     name = "a multinomial model"
     model_class = MultinomialModel

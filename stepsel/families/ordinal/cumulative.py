@@ -19,7 +19,6 @@ from stepsel.families.ordinal.cumulative_likelihood import CumulativeLikelihood,
 from stepsel.families.ordinal.ordinal_model import OrdinalModel
 from stepsel.fitting.family import Wording
 from stepsel.fitting.outcomes import OrderedClasses
-from stepsel.fitting.registry import register
 from stepsel.formula.terms import Formula
 from stepsel.formula.tokens import quote
 from stepsel.sources.base import Source
@@ -28,7 +27,6 @@ from stepsel.sources.base import Source
 _DISTRIBUTIONS = {"logit": "logistic", "probit": "norm", "cloglog": "gumbel_l"}
 
 
-@register
 class Cumulative(ClassFamily):
     """The cut points are the extras, and take the intercept's place."""
 
