@@ -128,7 +128,7 @@ def test_huge_differences_between_levels_cost_no_digits(family):
     level = DATA.firm.str[1:].astype(int)
     formula = f"{RESPONSES[family]} ~ x + z | firm"
     moved = DATA.assign(x=DATA.x + 1e4 * level, z=(DATA.z + 1e6) * 1e120, y=DATA.y - 1e5 * level)
-    close(fit(formula, moved, family).tvalues, fit(formula, DATA, family).tvalues, 1e-7)
+    close(fit(formula, moved, family).tvalues, fit(formula, DATA, family).tvalues, 1e-8)
 
 
 def test_what_the_factors_explain_is_aliased_and_cannot_be_predicted_elsewhere():

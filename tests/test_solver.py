@@ -7,8 +7,21 @@ import statsmodels.api as sm
 from harsh_glms import PAIRS, faults
 from numpy.random import default_rng
 from numpy.testing import assert_allclose
+from scipy import optimize, stats
 
-from stepsel import FitWarning, PartialF, StepselError, add1, aic, best_model, best_subsets, drop1, glm, step
+from stepsel import (
+    FitWarning,
+    PartialF,
+    StepselError,
+    add1,
+    aic,
+    best_model,
+    best_subsets,
+    drop1,
+    glm,
+    performance,
+    step,
+)
 from stepsel.scoring.engines import Engine
 
 pytestmark = pytest.mark.filterwarnings("ignore:The counts are overdispersed")
@@ -115,6 +128,33 @@ def test_the_unit_of_the_weights_changes_aic_and_no_choice(family):
     assert len({round(aic(model)) for model in models}) == 3
     assert len({tuple(step(model, trace=False).terms) for model in models}) == 1
     assert len({tuple(best_model(model).terms) for model in models}) == 1
+
+
+def cauchit_problem(rows, seed):
+    data = normal_columns(rows, 2, seed)
+    return data.assign(y=default_rng(seed + 1).random(rows) < stats.cauchy.cdf(data.x0))
+
+
+def least_cauchit_deviance(y, columns, offset=0):
+    def deviance(slopes):
+        return -2 * stats.cauchy.logcdf(np.where(y, 1, -1) * (columns @ slopes + offset)).sum()
+
+    return optimize.minimize(deviance, np.zeros(columns.shape[1]))
+
+
+def test_a_likelihood_that_is_not_convex_has_a_calibration_slope():
+    model = glm("y ~ x0 + x1", cauchit_problem(200, 0), "binomial", link="cauchit")
+    new = cauchit_problem(200, 5)
+    best = least_cauchit_deviance(new.y, sm.add_constant(new[["x0", "x1"]].to_numpy() @ model.params.to_numpy()[1:]))
+    assert performance(model, new)["calibration_slope"] == pytest.approx(best.x[1], rel=1e-4)
+
+
+def test_a_likelihood_that_is_not_convex_has_profile_limits_far_from_walds():
+    data = cauchit_problem(40, 0)
+    model = glm("y ~ x0 + x1", data, "binomial", link="cauchit")
+    for limit in model.conf_int(method="profile").loc["x0"]:
+        held = least_cauchit_deviance(data.y, sm.add_constant(data.x1.to_numpy()), limit * data.x0.to_numpy())
+        assert held.fun - model.deviance == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-5)
 
 
 def large_problem(family, seed):

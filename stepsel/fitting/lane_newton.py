@@ -53,7 +53,7 @@ class Summits(NamedTuple):
 
 
 def suits_lanes(likelihood: Likelihood) -> bool:
-    is_simple = likelihood.predictors == 1 and not likelihood.extras and np.isinf(likelihood.limits).all()
+    is_simple = likelihood.predictors == 1 and not likelihood.extras and not likelihood.has_limits
     return bool(is_simple and likelihood.is_by_row and likelihood.is_convex)
 
 

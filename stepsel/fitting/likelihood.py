@@ -45,6 +45,10 @@ class Likelihood(ABC):
     # The response's spread, if the predictors are in its units. A ridge penalty is divided by it, as in glmnet.
     predictor_unit = 1.0
 
+    @property
+    def has_limits(self) -> bool:
+        return any(map(math.isfinite, self.limits))
+
     @abstractmethod
     def start(self) -> tuple[Floats, Floats]:
         """Return the null model, or one near it: each predictor's constant, beside the offset, and the extras."""

@@ -4,6 +4,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -20,7 +21,7 @@ from stepsel.fitting.likelihood import Likelihood
 from stepsel.fitting.many_levels import eliminated_term, fit_by_absorbing, refit_with_dummies
 from stepsel.fitting.newton import inverse_root, maximise
 from stepsel.fitting.objective import Objective, RowObjective
-from stepsel.fitting.partition_objective import Blueprint, PartitionObjective
+from stepsel.fitting.partition_objective import PartitionObjective
 from stepsel.fitting.profile import ProfileObjective, Within
 from stepsel.formula.coding import Block
 from stepsel.linalg.solution import solve_all
@@ -60,7 +61,7 @@ class LikelihoodFamily(Family):
     def objective(self, source: Source, coordinates: Coordinates) -> Objective:
         if source.has_rows:
             return self.objective_of_rows(source.rows(), coordinates)
-        return PartitionObjective(source, Blueprint(self.objective_of_rows, coordinates))
+        return PartitionObjective(source, coordinates.blocks, partial(self.objective_of_rows, coordinates=coordinates))
 
     def objective_of_rows(self, sample: Sample, coordinates: Coordinates) -> RowObjective:
         likelihood = self.likelihood_on(sample)

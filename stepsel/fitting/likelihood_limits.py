@@ -4,15 +4,13 @@ A reported parameter is a linear combination of the solver's, so holding it at a
 """
 
 import math
-from collections.abc import Iterator
-from typing import cast
 
 import numpy as np
 
 from stepsel.arrays import Floats
 from stepsel.fitting.fit import State
-from stepsel.fitting.newton import inverse_root, maximise
-from stepsel.fitting.objective import Objective
+from stepsel.fitting.newton import climb, inverse_root
+from stepsel.fitting.objective import Plane, Surface
 from stepsel.tolerances import ENDLESS, FLAT_PROFILE, PROFILE_STEP
 
 _MOST_QUICK_STEPS = 40
@@ -20,9 +18,7 @@ _MOST_STRIDES = 120
 
 
 @np.errstate(all="ignore")  # far from the optimum a trial may overflow, and is then rejected
-def distances_to_limits(
-    objective: Objective, optimum: Floats, combinations: Floats, rise: float, state: State
-) -> Floats:
+def distances_to_limits(surface: Surface, optimum: Floats, combinations: Floats, rise: float, state: State) -> Floats:
     """How far each row of `combinations` can fall and how far it can grow; NaN where no limit could be found.
 
     There is a row for each parameter that is profiled. Any parameters past that number stay at the optimum.
@@ -30,7 +26,7 @@ def distances_to_limits(
     count = len(combinations)
     if rise == 0:
         return np.zeros((count, 2))
-    free = _Plane(objective, optimum, np.eye(len(optimum), count)).as_objective()
+    free = Plane(surface, optimum, np.eye(count, len(optimum)))
     directions = np.repeat(combinations[:, :count], 2, axis=0) * np.tile([-1, 1], count)[:, None]
     lengths = np.hypot.reduce(directions, axis=1, initial=0.0)
     directions /= lengths[:, None]
@@ -45,7 +41,7 @@ def distances_to_limits(
     return (distances * lengths).reshape(count, 2)
 
 
-def _solve_together(objective: Objective, root: Floats, directions: Floats, least: float, rise: float) -> Floats:
+def _solve_together(surface: Surface, root: Floats, directions: Floats, least: float, rise: float) -> Floats:
     """Step to all the limits in one batch, on the optimum's curvature. A limit that does not settle is left NaN.
 
     At a limit the deviance has risen by `rise` and its gradient lies along the direction. Each step solves those
@@ -57,7 +53,7 @@ def _solve_together(objective: Objective, root: Floats, directions: Floats, leas
     distances = np.full(len(points), np.nan)
     active = np.arange(len(points))
     for _ in range(_MOST_QUICK_STEPS):
-        deviances, scores = objective.evaluate(points[active] @ root.T)
+        deviances, scores = surface.evaluate(points[active] @ root.T)
         scores = scores @ root
         along = np.sqrt(least + rise - deviances + (scores**2).sum(axis=1))
         steps = scores + along[:, None] * axes[active]
@@ -74,12 +70,12 @@ def _solve_together(objective: Objective, root: Floats, directions: Floats, leas
 class _Profile:
     """The least deviance at each distance from the optimum along one direction, by a full fit at each."""
 
-    def __init__(self, objective: Objective, root: Floats, direction: Floats, least: float, rise: float) -> None:
-        self._objective = objective
+    def __init__(self, surface: Surface, root: Floats, direction: Floats, least: float, rise: float) -> None:
+        self._surface = surface
         self._direction = direction
         self._least = least
         self._rise = rise
-        self._across = np.linalg.qr(direction[:, None], mode="complete")[0][:, 1:]
+        self._across = np.linalg.qr(direction[:, None], mode="complete")[0].T[1:]
         self._error = float(np.linalg.norm(direction @ root))
         self._tangent = root @ (direction @ root) / self._error**2
         self._points = {0.0: np.zeros(len(direction))}
@@ -99,7 +95,7 @@ class _Profile:
             if math.isnan(share):
                 stride /= 4
                 if stride < PROFILE_STEP * min(inside, far) or stride < PROFILE_STEP**2 * far:
-                    return inside if np.isfinite(self._objective.likelihood.limits).any() else math.nan
+                    return inside if self._surface.likelihood.has_limits else math.nan
             elif share >= 1:
                 try:
                     return float(brentq(self._excess, inside, distance, xtol=1e-300, rtol=PROFILE_STEP / 100))
@@ -119,16 +115,15 @@ class _Profile:
         """How much of the rise has been reached there; NaN if no fit can tell."""
         if distance in self._shares:
             return self._shares[distance]
-        origin = distance * self._direction
-        plane = _Plane(self._objective, origin, self._across).as_objective()
-        guesses = self._guesses(distance) @ self._across
-        found = maximise(plane, guesses[np.argsort(plane.evaluate(guesses)[0])])
+        plane = Plane(self._surface, distance * self._direction, self._across)
+        guesses = self._guesses(distance) @ self._across.T
+        found = climb(plane, guesses[np.argsort(plane.evaluate(guesses)[0])])
         if found is None:
             return math.nan
         share = max(found.deviance - self._least, 0) / self._rise
         if found.state is State.UNCONVERGED and share >= 1:  # its deviance is only an upper bound
             return math.nan
-        self._points[distance] = origin + self._across @ found.parameters
+        self._points[distance] = plane.lift(found.parameters)
         self._shares[distance] = share
         return share
 
@@ -138,33 +133,3 @@ class _Profile:
         slopes = [self._direction, self._tangent]
         slopes += [(self._points[other] - point) / (other - nearest) for other in others[:2]]
         return point + (distance - nearest) * np.array(slopes)
-
-
-class _Plane:
-    """An objective at the parameters `origin + axes @ u`, as a function of u: as much of one as `maximise` needs."""
-
-    def __init__(self, inner: Objective, origin: Floats, axes: Floats) -> None:
-        self.likelihood = inner.likelihood
-        self._inner = inner
-        self._origin = origin
-        self._axes = axes
-
-    def as_objective(self) -> Objective:
-        return cast(Objective, self)
-
-    def starts(self) -> Iterator[Floats]:
-        yield from ()
-
-    def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
-        deviances, scores = self._inner.evaluate(self._lifted(parameters))
-        return deviances, scores @ self._axes
-
-    def information(self, parameters: Floats) -> Floats:
-        return self._axes.T @ self._inner.information(self._lifted(parameters)) @ self._axes
-
-    def with_barrier(self, strength: float, parameters: Floats) -> Objective:
-        inner = self._inner.with_barrier(strength, self._lifted(parameters))
-        return _Plane(inner, self._origin, self._axes).as_objective()
-
-    def _lifted(self, parameters: Floats) -> Floats:
-        return self._origin + parameters @ self._axes.T

@@ -13,7 +13,7 @@ import numpy as np
 
 from stepsel.arrays import Floats
 from stepsel.fitting.fit import State
-from stepsel.fitting.objective import Objective
+from stepsel.fitting.objective import Objective, Surface
 from stepsel.linalg.solution import invert_triangle
 from stepsel.tolerances import BOUND_SLACK, DEVIANCE_NOISE, EPS, FLAT, RUNNING_COEFFICIENT, SMALL_STEP, SUFFICIENT_FALL
 
@@ -36,11 +36,17 @@ class Optimum(NamedTuple):
     iterations: int
 
 
-def maximise(objective: Objective, guesses: Iterable[Floats] = ()) -> Optimum | None:
-    """Start from the guesses and then from the objective's own starts. Returns None if all are out of range.
+def climb(surface: Surface, starts: Iterable[Floats]) -> Optimum | None:
+    """The best optimum that these starts lead to. Returns None if all are out of range."""
+    ends = _ends(surface, starts)
+    return _best(ends) if ends else None
 
-    The first fit that converges is the optimum of a convex likelihood. Of any other, every start is followed, and
-    then the best fit without each column that may hide a lower optimum: all of them, if the starts ended apart.
+
+def maximise(objective: Objective, guesses: Iterable[Floats] = ()) -> Optimum | None:
+    """As `climb`, from the guesses and then from the objective's own starts.
+
+    If the likelihood is not convex, it also starts from the best fit without each column that may hide a lower
+    optimum: all of them, if the first starts ended apart.
     """
     ends = _ends(objective, chain(guesses, objective.starts()))
     if not ends:
@@ -56,18 +62,20 @@ def maximise(objective: Objective, guesses: Iterable[Floats] = ()) -> Optimum | 
     return _best([best, *_ends(objective, _nested_optima(objective, best.parameters, suspects))])
 
 
-def _ends(objective: Objective, starts: Iterable[Floats]) -> list[Optimum]:
+def _ends(surface: Surface, starts: Iterable[Floats]) -> list[Optimum]:
+    """The first fit that converges is the optimum of a convex likelihood. Of any other, every start is followed."""
+    likelihood = surface.likelihood
     ends = []
     for start in starts:
-        found = _climb(objective, start)
+        found = _iterate(surface, start)
         if found is None:
             continue
-        if found.state is State.UNCONVERGED and np.isfinite(objective.likelihood.limits).any():
-            found = _follow_to_edge(objective, start, found)
-        elif found.state is State.UNCONVERGED and objective.likelihood.is_convex:
-            found = _follow_to_infinity(objective, found)
+        if found.state is State.UNCONVERGED and likelihood.has_limits:
+            found = _follow_to_edge(surface, start, found)
+        elif found.state is State.UNCONVERGED and likelihood.is_convex:
+            found = _follow_to_infinity(surface, found)
         ends.append(found)
-        if objective.likelihood.is_convex and found.state is not State.UNCONVERGED:
+        if likelihood.is_convex and found.state is not State.UNCONVERGED:
             break
     return ends
 
@@ -89,8 +97,8 @@ def _nested_optima(objective: Objective, parameters: Floats, columns: list[int])
     for column in columns:
         others = np.delete(np.arange(len(parameters)), column)
         smaller = objective.select(others)
-        if ends := _ends(smaller, chain([parameters[others]], smaller.starts())):
-            yield np.insert(_best(ends).parameters, column, 0)
+        if found := climb(smaller, chain([parameters[others]], smaller.starts())):
+            yield np.insert(found.parameters, column, 0)
 
 
 def diagonal_sizes(information: Floats) -> Floats:
@@ -115,18 +123,18 @@ def inverse_root(information: Floats) -> tuple[Floats, bool]:
         return axes / np.sqrt(np.maximum(np.abs(values), noise)) / sizes[:, None], bool(values[0] > -1e4 * noise)
 
 
-def _climb(objective: Objective, parameters: Floats, most_collisions: float = _MOST_COLLISIONS) -> Optimum | None:
-    (deviance,), (score,) = objective.evaluate(parameters[None])
+def _iterate(surface: Surface, parameters: Floats, most_collisions: float = _MOST_COLLISIONS) -> Optimum | None:
+    (deviance,), (score,) = surface.evaluate(parameters[None])
     if not math.isfinite(deviance):
         return None
-    likelihood = objective.likelihood
-    has_limits = bool(np.isfinite(likelihood.limits).any())
+    likelihood = surface.likelihood
     root = np.eye(len(parameters))
     state = State.UNCONVERGED
     runaway = collisions = 0
+    is_blocked = False
     last_length = math.inf
     for iteration in range(1, _MOST_ITERATIONS + 1):
-        information = objective.information(parameters)
+        information = surface.information(parameters)
         if not np.isfinite(information).all():
             break
         root, is_minimum = inverse_root(information)
@@ -137,23 +145,23 @@ def _climb(objective: Objective, parameters: Floats, most_collisions: float = _M
         is_flat = is_minimum and fall <= FLAT * size
         is_tiny = length <= SMALL_STEP * np.abs(parameters).max(initial=0) or fall <= EPS**2 * 1e8 * size
         if is_flat and is_tiny:
-            if not has_limits or np.isfinite(objective.evaluate((parameters + step)[None])[0][0]):
+            if not likelihood.has_limits or np.isfinite(surface.evaluate((parameters + step)[None])[0][0]):
                 parameters = parameters + step
             return Optimum(parameters, deviance, root, State.CONVERGED, iteration)
         runaway = runaway + 1 if is_flat and length > last_length / 2 else 0
         if runaway == _RUNAWAY_STEPS:
-            state = _runaway_state(step, likelihood.extras)
+            if not (is_blocked and math.isfinite(most_collisions)):  # or the steps stay long for a limit in their way
+                state = _runaway_state(step, likelihood.extras)
             break
         last_length = length
-        moved = _line_search(objective, parameters, step, deviance + DEVIANCE_NOISE * size, fall, size)
+        moved = _line_search(surface, parameters, step, deviance + DEVIANCE_NOISE * size, fall, size)
         if moved is None:
             break
         parameters, deviance, score, has_collided = moved
-        collisions += has_collided and has_limits
+        is_blocked = has_collided and likelihood.has_limits
+        collisions += is_blocked
         if collisions == most_collisions:
             break
-    if collisions and math.isfinite(most_collisions) and state is State.SEPARATED and moved is not None and moved[3]:
-        state = State.UNCONVERGED  # the steps stay long because a limit is in their way
     return Optimum(parameters, deviance, root, state, iteration)
 
 
@@ -164,14 +172,14 @@ def _runaway_state(step: Floats, extras: int) -> State:
 
 
 def _line_search(
-    objective: Objective, parameters: Floats, step: Floats, ceiling: float, fall: float, size: float
+    surface: Surface, parameters: Floats, step: Floats, ceiling: float, fall: float, size: float
 ) -> tuple[Floats, float, Floats, bool] | None:
     """Shorten a step until it pays. Returns the point, its deviance and score, and whether a trial left the range."""
     share = 1.0
     has_collided = False
     for attempt in range(_MOST_SHORTENINGS):
         trial = parameters + share * step
-        (deviance,), (score,) = objective.evaluate(trial[None])
+        (deviance,), (score,) = surface.evaluate(trial[None])
         has_collided |= not math.isfinite(deviance)
         # Near the optimum a deviance's rounding can hide the fall, while the slope along the step still shows it.
         is_nearer = (
@@ -183,12 +191,12 @@ def _line_search(
     return None
 
 
-def _follow_to_infinity(objective: Objective, stalled: Optimum) -> Optimum:
+def _follow_to_infinity(surface: Surface, stalled: Optimum) -> Optimum:
     """Rows that are separated by a hair stall Newton's method in rounding, but doubling its end point still pays."""
-    slack = FLAT * (abs(stalled.deviance) + objective.likelihood.floor)
+    slack = FLAT * (abs(stalled.deviance) + surface.likelihood.floor)
     found = stalled
     for _ in range(_MOST_DOUBLINGS if stalled.parameters.any() else 0):
-        deviance = float(objective.evaluate(2 * found.parameters[None])[0][0])
+        deviance = float(surface.evaluate(2 * found.parameters[None])[0][0])
         if deviance > found.deviance + slack:
             break
         if deviance > found.deviance - slack:
@@ -197,20 +205,20 @@ def _follow_to_infinity(objective: Objective, stalled: Optimum) -> Optimum:
     return found
 
 
-def _follow_to_edge(objective: Objective, start: Floats, stalled: Optimum) -> Optimum:
+def _follow_to_edge(surface: Surface, start: Floats, stalled: Optimum) -> Optimum:
     """An interior-point method: minimise behind a barrier that weakens until it moves the deviance by nothing."""
-    size = abs(stalled.deviance) + objective.likelihood.floor
+    size = abs(stalled.deviance) + surface.likelihood.floor
     found = stalled._replace(parameters=start)
     iterations = stalled.iterations
     for strength in _BARRIER_STRENGTHS:
-        inside = _climb(objective.with_barrier(strength * size, start), found.parameters, math.inf)
+        inside = _iterate(surface.with_barrier(strength * size, start), found.parameters, math.inf)
         if inside is None:
             return stalled
         found = inside
         iterations += found.iterations
-    free = _climb(objective, found.parameters)
+    free = _iterate(surface, found.parameters)
     if free is not None and free.state is not State.UNCONVERGED:
         return free._replace(iterations=iterations + free.iterations)  # the optimum was only near the edge
-    deviance = float(objective.evaluate(found.parameters[None])[0][0])
+    deviance = float(surface.evaluate(found.parameters[None])[0][0])
     state = State.AT_EDGE if found.state is State.CONVERGED else found.state
     return Optimum(found.parameters, deviance, found.root, state, iterations)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -10,31 +11,65 @@ from stepsel.arrays import Floats, Ints
 from stepsel.fitting.barrier import Barrier
 from stepsel.fitting.likelihood import Likelihood
 from stepsel.linalg.design_matrix import ALL, DesignMatrix
+from stepsel.linalg.tabulation import pieces
 
 _CELLS = 32_768  # models x rows handled at a time, to stay in cache
 _DESIGN_CELLS = 1_048_576  # columns x rows, so that both products with a chunk read it from memory once
 
 
-class Objective(Protocol):
-    """What the solvers work on. A batch of parameters has a row for each model, laid out as in `Coordinates`.
+class Surface(Protocol):
+    """What Newton's method works on. A batch of parameters has a row for each model.
 
-    Of its `likelihood` they read only the attributes, which are the same for any part of the rows.
+    Of its `likelihood` it reads only the attributes, which are the same for any part of the rows.
     """
 
     @property
     def likelihood(self) -> Likelihood: ...
-
-    @property
-    def rows(self) -> int: ...
-
-    def starts(self) -> Iterator[Floats]:
-        """Parameters to start from, the cheapest first. Some may be out of range."""
 
     def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The deviances of a batch, and its scores: the gradients of the log likelihood."""
 
     def information(self, parameters: Floats) -> Floats:
         """One model's observed information."""
+
+    def with_barrier(self, strength: float, parameters: Floats) -> "Surface":
+        """The same with a `Barrier` at the likelihood's limits, which fades at the distance of these parameters."""
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A surface at the parameters `origin + u @ axes`, as a function of u."""
+
+    whole: Surface
+    origin: Floats
+    axes: Floats
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.whole.likelihood
+
+    def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
+        deviances, scores = self.whole.evaluate(self.lift(parameters))
+        return deviances, scores @ self.axes.T
+
+    def information(self, parameters: Floats) -> Floats:
+        return self.axes @ self.whole.information(self.lift(parameters)) @ self.axes.T
+
+    def with_barrier(self, strength: float, parameters: Floats) -> "Plane":
+        return replace(self, whole=self.whole.with_barrier(strength, self.lift(parameters)))
+
+    def lift(self, parameters: Floats) -> Floats:
+        return self.origin + parameters @ self.axes
+
+
+class Objective(Surface, Protocol):
+    """A surface whose parameters are the coefficients of a design's columns, laid out as in `Coordinates`."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def starts(self) -> Iterator[Floats]:
+        """Parameters to start from, the cheapest first. Some may be out of range."""
 
     def reported_information(self, parameters: Floats) -> Floats | None: ...
 
@@ -50,9 +85,6 @@ class Objective(Protocol):
     def select(self, columns: Ints) -> "Objective":
         """The same on some of the design's columns."""
 
-    def with_barrier(self, strength: float, parameters: Floats) -> "Objective":
-        """The same with a `Barrier` at the likelihood's limits, which fades at the distance of these parameters."""
-
 
 class RowObjective:
     """An objective of rows in memory."""
@@ -67,15 +99,15 @@ class RowObjective:
 
     def starts(self) -> Iterator[Floats]:
         levels, extras = self.likelihood.start()
-        rows = self.design.rows
         if self._has_constant:
             yield np.append(np.outer(levels, np.eye(1, self.design.width)), extras)
         else:
-            yield np.append(self._regress(np.outer(levels, np.ones(rows)), np.ones(rows)), extras)
+            ones = np.ones(self.rows)
+            yield np.append(self._regress(np.outer(levels, ones), ones), extras)
         offset = 0 if self._offset is None else self._offset
         for predictor, weights in self.likelihood.rough_predictors():
             yield np.append(self._regress((predictor - offset)[None], weights), extras)
-        if self.design.width and np.isfinite(self.likelihood.limits).any():
+        if self.design.width and self.likelihood.has_limits:
             yield np.append(self._inside_limits(abs(float(levels[0])) or 1.0), extras)
 
     def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
@@ -86,7 +118,7 @@ class RowObjective:
                 some = parameters[models]
                 found = self.likelihood.evaluate(self.predictors(some, rows), some[:, self._count :], rows)
                 deviances[models] += found.deviance
-                by_predictor = self.design.project(found.scores.reshape(-1, found.scores.shape[-1]), rows)
+                by_predictor = self._project(found.scores.reshape(-1, found.scores.shape[-1]), rows)
                 scores[models, : self._count] += by_predictor.reshape(len(some), self._count)
                 if found.extra_scores is not None:
                     scores[models, self._count :] += found.extra_scores
@@ -145,14 +177,14 @@ class RowObjective:
             predictors += self._offset[rows]
         return predictors.reshape(len(parameters), self.likelihood.predictors, -1)
 
+    def _project(self, scores: Floats, rows: slice) -> Floats:
+        return self.design.project(scores, rows)
+
     def _chunks(self, models: int) -> list[tuple[slice, slice]]:
-        rows = self.design.rows
         if not self.likelihood.is_by_row:
-            step = max(4, 4 * _CELLS // rows)
-            return [(slice(start, start + step), ALL) for start in range(0, models, step)]
-        step = min(_CELLS // (models * self.likelihood.predictors), _DESIGN_CELLS // max(self.design.stored, 1))
-        step = max(step, 512)
-        return [(ALL, slice(start, start + step)) for start in range(0, rows, step)]
+            return [(some, ALL) for some in pieces(models, max(4, 4 * _CELLS // self.rows))]
+        size = min(_CELLS // (models * self.likelihood.predictors), _DESIGN_CELLS // max(self.design.stored, 1))
+        return [(ALL, some) for some in pieces(self.rows, max(size, 512))]
 
     def _regress(self, targets: Floats, weights: Floats) -> Floats:
         if not (targets.any() and self.design.width):

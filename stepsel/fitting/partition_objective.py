@@ -1,55 +1,34 @@
 """An objective of rows that are not in memory: each answer is one pass, over a `RowObjective` of each partition."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import add, methodcaller
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from stepsel.arrays import Floats, Ints
 from stepsel.design.sample import Sample
-from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.fit import State
 from stepsel.fitting.newton import maximise
 from stepsel.fitting.objective import RowObjective
+from stepsel.formula.coding import Block
 from stepsel.sources.base import Source
 
 
-class Blueprint(NamedTuple):
-    """How to make the objective of any of the rows. It is sent to the workers, so it holds none."""
-
-    of_rows: Callable[[Sample, Coordinates], RowObjective]
-    coordinates: Coordinates
-    changes: tuple[Callable[[RowObjective], RowObjective], ...] = ()
-
-    def on(self, sample: Sample) -> RowObjective:
-        objective = self.of_rows(sample, self.coordinates)
-        for change in self.changes:
-            objective = change(objective)
-        return objective
-
-    def answer(self, question: Callable[[RowObjective], Any], sample: Sample) -> Any:
-        return question(self.on(sample))
-
-
-class _Expansion(NamedTuple):
-    """One model's deviance and its first two derivatives, the first two as a batch of one."""
-
-    deviances: Floats
-    scores: Floats
-    information: Floats
-
-
 class PartitionObjective:
-    """A thinned sample of the rows is in memory. It only proposes starts; every answer is of all the rows."""
+    """`of_rows` makes the objective of any rows of these blocks. It is sent to the workers, so it must hold none.
 
-    def __init__(self, source: Source, blueprint: Blueprint) -> None:
+    A thinned sample of the rows is in memory. It only proposes starts; every answer is of all the rows.
+    """
+
+    def __init__(self, source: Source, blocks: Sequence[Block], of_rows: Callable[[Sample], RowObjective]) -> None:
         self._source = source
-        self._blueprint = blueprint
-        self._thinned = blueprint.on(source.thinned())
-        self._last: tuple[Floats, _Expansion] | None = None
+        self._blocks = blocks
+        self._of_rows = of_rows
+        self._thinned = of_rows(source.thinned())
+        self._last: tuple[Floats, tuple[Floats, ...]] | None = None
         self.rows = source.nobs
         self.likelihood = copy.copy(self._thinned.likelihood)
         self.likelihood.floor *= self.rows / self._thinned.rows
@@ -70,7 +49,7 @@ class PartitionObjective:
         return deviances.copy(), scores.copy()
 
     def information(self, parameters: Floats) -> Floats:
-        return self._expansion(parameters).information.copy()
+        return self._expansion(parameters)[2].copy()
 
     def reported_information(self, parameters: Floats) -> Floats | None:
         if self._thinned.reported_information(parameters) is None:
@@ -94,21 +73,24 @@ class PartitionObjective:
         return self._changed(methodcaller("with_barrier", strength, parameters))
 
     def _changed(self, change: Callable[[RowObjective], RowObjective]) -> "PartitionObjective":
-        return PartitionObjective(self._source, self._blueprint._replace(changes=(*self._blueprint.changes, change)))
+        return PartitionObjective(self._source, self._blocks, partial(_then, self._of_rows, change))
 
-    def _expansion(self, parameters: Floats) -> _Expansion:
+    def _expansion(self, parameters: Floats) -> tuple[Floats, ...]:
         """Whoever asks for one model's score or information soon asks for the other, so one pass gets both."""
         if self._last is None or not np.array_equal(self._last[0], parameters):
-            self._last = parameters.copy(), _Expansion(*self._ask(partial(_expand, parameters), _add_each))
+            self._last = parameters.copy(), self._ask(partial(_expand, parameters), _add_each)
         return self._last[1]
 
     def _ask(self, question: Callable[[RowObjective], Any], join: Callable[[Any, Any], Any]) -> Any:
-        task = partial(self._blueprint.answer, question)
-        return self._source.total(task, keep=False, join=join, blocks=self._blueprint.coordinates.blocks)
+        return self._source.total(partial(_then, self._of_rows, question), keep=False, join=join, blocks=self._blocks)
 
 
-def _expand(parameters: Floats, objective: RowObjective) -> _Expansion:
-    return _Expansion(*objective.evaluate(parameters[None]), objective.information(parameters))
+def _then(of_rows: Callable[[Sample], RowObjective], action: Callable[[RowObjective], Any], sample: Sample) -> Any:
+    return action(of_rows(sample))
+
+
+def _expand(parameters: Floats, objective: RowObjective) -> tuple[Floats, ...]:
+    return *objective.evaluate(parameters[None]), objective.information(parameters)
 
 
 def _reported_information(parameters: Floats, objective: RowObjective) -> Floats:

@@ -128,6 +128,10 @@ class ProfileObjective(RowObjective):
         self._profiles = dict([*self._profiles.items(), (key, found)][-_REMEMBERED:])
         return found
 
+    def _project(self, scores: Floats, rows: slice) -> Floats:
+        """What rounding leaves of a level's score must not be multiplied by a column's mean in that level."""
+        return PartialledMatrix(self.design, self._groups, self._guess.loadings).project(scores, rows)
+
     def _chunks(self, models: int) -> list[tuple[slice, slice]]:
         return [(slice(model, model + 1), ALL) for model in range(models)]
 
@@ -159,8 +163,9 @@ class ProfileObjective(RowObjective):
             fall = float(step @ sums)
             if is_minimum and abs(fall) <= DEVIANCE_NOISE * size:
                 is_long = np.abs(step) > 1e-3 * np.abs(effects).max()
-                is_free = not np.isfinite(likelihood.limits).any()
-                return Profile(effects + step * is_free, is_settled=True, runs_away=bool(is_long.any()))
+                return Profile(
+                    effects if likelihood.has_limits else effects + step, is_settled=True, runs_away=bool(is_long.any())
+                )
             repeats = (step * previous > 0.8 * previous**2) & (step * previous < 1.25 * previous**2)
             stride = np.where(repeats, np.minimum(2 * stride, _MOST_STRIDE), 1)
             previous = step

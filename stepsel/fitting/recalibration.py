@@ -1,20 +1,18 @@
 """Refits a model with its own linear predictor as the only column. The coefficient is the calibration slope."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from stepsel.arrays import Floats, Ints
+from stepsel.arrays import Floats, Ints, Mask
 from stepsel.design.sample import Sample
 from stepsel.fitting.family import Family
 from stepsel.fitting.fit import State
 from stepsel.fitting.lane_newton import climb_together, suits_lanes
-from stepsel.fitting.likelihood import Likelihood
 from stepsel.fitting.likelihood_family import LikelihoodFamily
-from stepsel.fitting.newton import maximise
-from stepsel.fitting.objective import Objective, RowObjective
+from stepsel.fitting.newton import climb
+from stepsel.fitting.objective import Plane, RowObjective
 from stepsel.fitting.outcomes import Forecast, mean
 from stepsel.linalg.design_matrix import DenseMatrix
 from stepsel.tolerances import FLAT, TIED_PREDICTORS
@@ -57,14 +55,14 @@ def recalibrate(
     return Recalibration(levels, np.where(varies, slopes, np.nan), found[:, count + 1 :])
 
 
-def _by_least_squares(sample: Sample, column: Floats, weights: Floats, start: Floats, is_free: Any) -> Floats:
+def _by_least_squares(sample: Sample, column: Floats, weights: Floats, start: Floats, is_free: Mask) -> Floats:
     levels = mean(sample.target, weights)
     slopes = mean(column * (sample.target - levels[:, None]), weights) / mean(column**2, weights)
     return np.column_stack([levels, np.where(is_free, slopes, start[:, 1])])
 
 
 def _by_likelihood(
-    family: LikelihoodFamily, sample: Sample, columns: Floats, counts: Floats | None, start: Floats, is_free: Any
+    family: LikelihoodFamily, sample: Sample, columns: Floats, counts: Floats | None, start: Floats, is_free: Mask
 ) -> Floats:
     """Parameters are each predictor's level, the slope, and the extras."""
     likelihood = family.likelihood_on(sample)
@@ -74,29 +72,42 @@ def _by_likelihood(
     found = start.copy()
     is_done = np.zeros(len(start), bool)
     if suits_lanes(likelihood):
-        design = _OwnColumns(columns[:, 0], sample.offset, counts)
-        summits = climb_together(likelihood, design, np.arange(len(start)), start, moves)
+        lanes = _OwnColumns(columns[:, 0], sample.offset, counts)
+        summits = climb_together(likelihood, lanes, np.arange(len(start)), start, moves)
         found = summits.optimum
         is_done = summits.is_certified
     for lane in np.flatnonzero(~is_done):
         rows = np.arange(len(sample)) if counts is None else np.repeat(np.arange(len(sample)), counts[lane].astype(int))
         own = sample if counts is None else sample.take(rows)
-        design_matrix = DenseMatrix(np.vstack([np.ones(len(rows)), columns[lane][:, rows]]))
-        whole = RowObjective(family.likelihood_on(own), design_matrix, own.offset, True)
-        found[lane] = _alone(_OneSlope.of(whole, start[lane], moves[lane]), start[lane], moves[lane])
+        design = DenseMatrix(np.vstack([np.ones(len(rows)), columns[lane][:, rows]]))
+        found[lane] = _alone(
+            RowObjective(family.likelihood_on(own), design, own.offset, True), start[lane], moves[lane]
+        )
     return found
 
 
-def _alone(objective: "_OneSlope", start: Floats, moves: Any) -> Floats:
-    optimum = maximise(cast(Objective, objective), [start[moves]]) if moves.any() else None
-    if optimum is not None and optimum.deviance == 0 and not objective.information(optimum.parameters).any():
-        return np.full(len(start), np.nan)  # the rows say nothing of the slope, as when none has an event
-    if optimum is None or optimum.state in (State.SEPARATED, State.UNCONVERGED):
+def _alone(whole: RowObjective, start: Floats, moves: Mask) -> Floats:
+    """In `whole` every predictor has every column. Here each has only its own, and all share one slope."""
+    if not moves.any():
+        return start
+    likelihood = whole.likelihood
+    count = likelihood.predictors
+    own = np.arange(count)
+    axes = np.zeros((len(start), count * (count + 1) + likelihood.extras))
+    axes[own, own * (count + 1)] = 1
+    axes[count, own * (count + 1) + 1 + own] = 1
+    axes[count + 1 :, count * (count + 1) :] = np.eye(likelihood.extras)
+    plane = Plane(whole, (start * ~moves) @ axes, axes[moves])
+    null_levels, null_extras = likelihood.start()
+    optimum = climb(plane, [start[moves], np.concatenate([null_levels, [0], null_extras])[moves]])
+    undefined = np.full(len(start), np.nan)
+    # With neither deviance nor curvature the rows say nothing of the slope, as when none has an event.
+    if optimum is None or (optimum.deviance == 0 and not plane.information(optimum.parameters).any()):
+        return undefined
+    if optimum.state in (State.SEPARATED, State.UNCONVERGED):
         # A fit that was itself separated is already as good as any multiple of it.
-        deviance = objective.evaluate(start[moves][None])[0][0]
-        slack = 100 * FLAT * (abs(deviance) + objective.likelihood.floor)
-        is_best = not moves.any() if optimum is None else deviance - optimum.deviance <= slack
-        return start if is_best else np.full(len(start), np.nan)
+        deviance = plane.evaluate(start[moves][None])[0][0]
+        return start if deviance - optimum.deviance <= 100 * FLAT * (abs(deviance) + likelihood.floor) else undefined
     found = start.copy()
     found[moves] = optimum.parameters
     return found
@@ -124,47 +135,3 @@ class _OwnColumns:
         mixed = np.einsum("ij,ij->i", curvatures, columns)
         entries = [curvatures.sum(axis=1), mixed, mixed, np.einsum("ij,ij,ij->i", curvatures, columns, columns)]
         return gradient, np.column_stack(entries).reshape(-1, 2, 2)
-
-
-@dataclass(frozen=True)
-class _OneSlope:
-    """An objective in which each predictor has only its level and its own column, and all share one slope.
-
-    The parameters of `whole` are `held` plus these times `mapping`.
-    """
-
-    whole: RowObjective
-    held: Floats
-    mapping: Floats
-    null: Floats
-
-    @classmethod
-    def of(cls, whole: RowObjective, start: Floats, moves: Any) -> "_OneSlope":
-        count = whole.likelihood.predictors
-        extras = whole.likelihood.extras
-        own = np.arange(count)
-        levels = own * (count + 1)
-        mapping = np.zeros((len(start), count * (count + 1) + extras))
-        mapping[own, levels] = 1
-        mapping[count, levels + 1 + own] = 1
-        mapping[count + 1 :, count * (count + 1) :] = np.eye(extras)
-        null_levels, null_extras = whole.likelihood.start()
-        null = np.concatenate([null_levels, [0], null_extras])
-        return cls(whole, (start * ~moves) @ mapping, mapping[moves], null[moves])
-
-    @property
-    def likelihood(self) -> Likelihood:
-        return self.whole.likelihood
-
-    def starts(self) -> Iterator[Floats]:
-        yield self.null
-
-    def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
-        deviances, scores = self.whole.evaluate(self.held + parameters @ self.mapping)
-        return deviances, scores @ self.mapping.T
-
-    def information(self, parameters: Floats) -> Floats:
-        return self.mapping @ self.whole.information(self.held + parameters @ self.mapping) @ self.mapping.T
-
-    def with_barrier(self, strength: float, parameters: Floats) -> "_OneSlope":
-        return replace(self, whole=self.whole.with_barrier(strength, self.held + parameters @ self.mapping))

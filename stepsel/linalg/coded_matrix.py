@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from stepsel.arrays import Floats, Ints
-from stepsel.linalg.design_matrix import ALL, longest_column
+from stepsel.linalg.design_matrix import ALL, DesignMatrix, longest_column
 from stepsel.linalg.reduction import triangular_factor
 from stepsel.linalg.tabulation import as_array, pieces, sum_by, tabulate
 from stepsel.tolerances import INFLATION_FOR_FITS
@@ -41,7 +41,7 @@ class Lookup(NamedTuple):
         return values if self.multiplier is None else values * self.multiplier[rows]
 
 
-class CodedMatrix:
+class CodedMatrix(DesignMatrix):
     """The `transform`, sparse or not, times the raw columns: a constant, the `numbers`, and each lookup's columns.
 
     `check_size` refuses a dense matrix of too many columns and rows.

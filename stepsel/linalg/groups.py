@@ -13,7 +13,7 @@ import numpy as np
 
 from stepsel.arrays import Floats, Ints
 from stepsel.errors import DataError, FitError
-from stepsel.linalg.design_matrix import ALL, DesignMatrix, longest_column
+from stepsel.linalg.design_matrix import ALL, DesignMatrix
 from stepsel.linalg.tabulation import as_array, pieces, sum_by, tabulate
 from stepsel.tolerances import FREE_DIRECTION, LEVEL_ALIASING, LEVEL_RESIDUAL, UNDERFLOW
 
@@ -218,7 +218,7 @@ def _join(blocks: list[list[Any]]) -> Any:
     return sparse.csr_array(sparse.bmat([[sparse.coo_array(block) for block in row] for row in blocks]))
 
 
-class PartialledMatrix:
+class PartialledMatrix(DesignMatrix):
     """A design less its weighted fit on some groups' dummies. `loadings` has each column's effects."""
 
     def __init__(self, design: DesignMatrix, groups: Groups, loadings: Floats) -> None:
@@ -236,28 +236,11 @@ class PartialledMatrix:
         sums = [sum_by(codes[rows], count, values) for codes, count in zip(self.groups.codes, self.groups.counts)]
         return self.design.project(values, rows) - np.hstack(sums) @ self.loadings.T
 
-    def cross(self, weights: Floats) -> Floats:
-        total = np.zeros((self.width, self.width))
-        for rows in self._chunks():
-            columns = self.dense(rows)
-            total += (columns * weights[rows]) @ columns.T
-        return total
-
     def by_group(self, codes: Ints, count: int, weights: Floats) -> Floats:
         sums = self.design.by_group(codes, count, weights)
         for own, size, span in zip(self.groups.codes, self.groups.counts, self.groups.spans):
             sums -= self.loadings[:, span] @ tabulate(own, codes, (size, count), weights)
         return sums
 
-    def reach(self, root: Floats) -> float:
-        images = (root @ self.dense(rows) for rows in self._chunks())
-        return longest_column(images)
-
     def dense(self, rows: slice = ALL) -> Floats:
         return self.design.dense(rows) - self.groups.spread(self.loadings, rows)
-
-    def select(self, columns: Ints) -> "PartialledMatrix":
-        return PartialledMatrix(self.design.select(columns), self.groups, self.loadings[columns])
-
-    def _chunks(self) -> list[slice]:
-        return pieces(self.rows, max(1024, _CHUNK_CELLS // max(self.width, 1)))
