@@ -87,8 +87,9 @@ LEAST_CURVATURE = 1e-3
 
 # In standard errors.
 IMPORTED_COEFFICIENT = 0.03
-# As a share of a standard error or of the dispersion.
-IMPORTED_ERROR = 0.01
+# As a share of a standard error or of the dispersion, beyond what stopping short of the optimum explains. IRLS takes
+# its errors from the step before its last.
+IMPORTED_ERROR = 1e-3
 # In units of the dispersion.
 IMPORTED_DEVIANCE = 2e-3
 

@@ -61,6 +61,7 @@ REFUSED = {
     "ZeroInflatedPoisson model has more": lambda d: sm.ZeroInflatedPoisson.from_formula("n ~ x", d).fit(disp=0),
     "no finite likelihood": lambda d: smf.glm("cost ~ x", d, family=sm.families.Tweedie(var_power=1.5, eql=True)).fit(),
     "its own scale, 3": lambda d: smf.glm("n ~ x", d, family=POISSON).fit(scale=3.0),
+    "its own scale, 1.01": lambda d: smf.glm("n ~ x", d, family=POISSON).fit(scale=1.01),
     "its own scale": lambda d: smf.glm("n ~ x", d, family=POISSON).fit(scale="dev"),
     "HAC covariance with freq_weights": lambda d: smf.glm("y ~ x", d, freq_weights=d.copies).fit(
         cov_type="HAC", cov_kwds={"maxlags": 3}
@@ -83,10 +84,34 @@ def test_a_models_own_results_stand_for_it(data):
         assert step(model.results, trace=False).trace == step(model, trace=False).trace
 
 
-def test_a_probit_keeps_its_errors_even_where_they_are_near_the_expected_informations():
+PROBIT = sm.families.Binomial(sm.families.links.Probit())
+GAMMA = sm.families.Gamma(sm.families.links.Log())
+BY_INFORMATION = {
+    "probit": lambda right, d: smf.probit(f"won ~ {right}", d).fit(disp=0),
+    "negative binomial": lambda right, d: smf.negativebinomial(f"n ~ {right}", d).fit(disp=0, gtol=1e-9),
+    "IRLS": lambda right, d: smf.glm(f"won ~ {right}", d, family=PROBIT).fit(tol=1e-12),
+    "Newton": lambda right, d: smf.glm(f"won ~ {right}", d, family=PROBIT).fit(method="newton"),
+    "quasi": lambda right, d: smf.glm(f"won ~ {right}", d, family=PROBIT).fit(method="newton", scale="X2"),
+    "BFGS": lambda right, d: smf.glm(f"amount ~ {right}", d, family=GAMMA).fit(method="bfgs", gtol=1e-9),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Maximum Likelihood")
+@pytest.mark.parametrize("rows", [60, 5000])
+@pytest.mark.parametrize("start", ["1", "x"])
+@pytest.mark.parametrize("fit", BY_INFORMATION.values(), ids=BY_INFORMATION)
+def test_a_search_keeps_the_information_that_the_errors_came_from(fit, start, rows):
+    """On many rows the observed one is near the expected, and without terms it is the same."""
     rng = np.random.default_rng(0)
-    data = pd.DataFrame({"x": rng.normal(size=5000)})
-    data["y"] = (0.3 * data.x + rng.normal(size=5000) > 0).astype(int)
-    theirs = smf.probit("y ~ x", data).fit(disp=0)
-    assert not np.allclose(glm("y ~ x", data, "binomial", link="probit").bse, theirs.bse, rtol=1e-5, atol=0)
-    assert np.allclose(step(theirs, trace=False).bse, theirs.bse, rtol=1e-7, atol=0)
+    data = pd.DataFrame({"x": rng.normal(size=rows)})
+    data["won"] = (data.x + rng.normal(size=rows) > 0).astype(int)
+    data["n"] = rng.negative_binomial(2, 2 / (2 + np.exp(1 + data.x)))
+    data["amount"] = rng.gamma(2, np.exp(data.x))
+    result = step(fit(start, data), "~ x", trace=False)
+    for ours in (result, result.results):
+        assert_allclose(ours.bse[["Intercept", "x"]], fit("x", data).bse[["Intercept", "x"]], rtol=1e-6)
+
+
+def test_newtons_method_may_ask_for_the_expected_information(data):
+    theirs = smf.glm("amount ~ x + z", data, family=GAMMA).fit(method="newton", cov_type="eim")
+    assert_allclose(step(theirs, steps=0, trace=False).bse, theirs.bse, rtol=1e-6)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,10 @@ from stepsel.errors import FitError, StepselError
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.family import Context, Family, Wording
 from stepsel.fitting.fit import Fit, State
+from stepsel.fitting.imported import Imported
 from stepsel.fitting.newton import inverse_root
 from stepsel.fitting.prediction import linear_predictor, new_rows
+from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.formula.coding import Block
 from stepsel.linalg.solution import solve_all
 from stepsel.public.models import Model
@@ -68,7 +70,7 @@ class Foreign(Family):
         self.wording = Wording("Deviance", model=self.name)
 
     @classmethod
-    def of_statsmodels(cls, results: Any) -> Self | None:
+    def of_statsmodels(cls, results: Any) -> Imported | None:
         from statsmodels.base.model import GenericLikelihoodModel
         from statsmodels.discrete.discrete_model import BinaryModel, CountModel
 
@@ -86,7 +88,7 @@ class Foreign(Family):
                 arguments[name] = value
             elif np.ptp(np.asarray(value)) > 0:
                 raise StepselError(f"stepsel cannot refit a {kind} model that has its own {name}.")
-        return cls(type(model), arguments, results.params.index[model.exog.shape[1] :])
+        return Imported.of(cls(type(model), arguments, pd.Series(results.params).index[model.exog.shape[1] :]), model)
 
     def check_response(self, source: Source, label: str) -> None:
         check_varies(source.rows(self.name).y, label, source.nobs)
@@ -118,7 +120,7 @@ class Foreign(Family):
 
     def twin(self, sample: Sample, exog: Any, start: Floats | None = None, **options: Any) -> Any:
         offset = {} if sample.offset is None else {"offset": sample.offset}
-        model = self._twin_class(self.endog(sample.y, exog), exog, **offset, **self._arguments)
+        model = self._twin_class(labelled_like(exog, sample.y), exog, **offset, **self._arguments)
         return fit_with_care(model, start, **options)
 
     def misfit(self, deviance: Floats, context: Context, scale: float = 0) -> Floats:
@@ -129,9 +131,9 @@ def fit_with_care(model: Any, start: Floats | None, **options: Any) -> Any:
     """Fit a statsmodels likelihood model. BFGS is robust but stops early; Newton's method finishes where it can."""
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        rough = model.fit(start, method="bfgs", maxiter=1000, gtol=1e-7, disp=False, **options)
+        rough = model.fit(start, maxiter=1000, gtol=1e-7, disp=False, **(options | {"method": "bfgs"}))
         try:
-            fine = model.fit(np.asarray(rough.params), method="newton", disp=False, **options)
+            fine = model.fit(np.asarray(rough.params), disp=False, **(options | {"method": "newton"}))
         except np.linalg.LinAlgError:
             return rough
         return fine if fine.llf >= rough.llf - 1e-9 * abs(rough.llf) else rough

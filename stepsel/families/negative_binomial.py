@@ -18,8 +18,10 @@ from stepsel.families.glm.links import LINKS
 from stepsel.families.glm.responses import Distribution, Poisson, log_ratio_times
 from stepsel.fitting.family import Context, Wording
 from stepsel.fitting.fit import Fit, State
+from stepsel.fitting.imported import Imported
 from stepsel.fitting.likelihood import Evaluation, Likelihood
 from stepsel.fitting.outcomes import Counts, Forecast, Outcome
+from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.linalg.design_matrix import ALL, DesignMatrix
 from stepsel.report.numbers import format_number
 from stepsel.sources.base import Source
@@ -208,16 +210,16 @@ class NegativeBinomial(Glm):
         self.wording = Wording(model="Negative Binomial, link: log")
 
     @classmethod
-    def named(cls, family: Any, link: str | None) -> Self | None:
+    def named(cls, family: Any, link: Any = None, /) -> Self | None:
         if not (isinstance(family, str) and family.replace("_", "") == "negativebinomial"):
             return None
         one_of("link for the negative binomial", link, (None, "log"))
         return cls()
 
     @classmethod
-    def of_statsmodels(cls, results: Any) -> Self | None:
+    def of_statsmodels(cls, results: Any) -> Imported | None:
         is_ours = type(results.model).__name__ == "NegativeBinomial" and results.model.loglike_method == "nb2"
-        return cls() if is_ours else None
+        return Imported.of(cls(), results.model)._replace(has_other_information=True) if is_ours else None
 
     def likelihood(self, sample: Sample) -> Any:
         return NegativeBinomialLikelihood(sample)
@@ -238,7 +240,7 @@ class NegativeBinomial(Glm):
         if sample.weights is not None or is_poisson:
             given = Glm(Poisson() if is_poisson else _GivenTheta(theta), self.link)
             return given.twin(sample, exog, None if start is None else start[:-1], **options)
-        model = NegativeBinomial(self.endog(sample.y, exog), exog, offset=sample.offset)
+        model = NegativeBinomial(labelled_like(exog, sample.y), exog, offset=sample.offset)
         return fit_with_care(model, None if start is None else np.append(start[:-1], 1 / theta), **options)
 
     def parameters_of_twin(self, results: Any) -> Floats:

@@ -169,12 +169,16 @@ class Covariance(ABC):
 
 @dataclass(frozen=True)
 class ImportedCovariance(Covariance):
-    """That of a statsmodels fit. `by_row` names the settings, such as the groups, that travel with the rows."""
+    """That of a statsmodels fit. `by_row` names the settings, such as the groups, that travel with the rows.
+
+    With `is_observed`, statsmodels fits by Newton's method, which makes it use the observed information.
+    """
 
     kind: str
     settings: Mapping[str, Any]
     by_row: tuple[str, ...]
     use_t: bool
+    is_observed: bool = False
 
     def estimator(self, family: Family, source: Source) -> Estimator:
         return partial(self._estimate, family, source)
@@ -183,7 +187,8 @@ class ImportedCovariance(Covariance):
         by_row = {name: sample.by_row[name] for name in self.by_row if name != CLUSTER}
         if CLUSTER in self.by_row and by_row["groups"].ndim == 1:
             by_row["groups"] = sample.by_row[CLUSTER]  # in which a resample's copies of a cluster are distinct
-        return {"cov_type": self.kind, "cov_kwds": {**self.settings, **by_row}, "use_t": self.use_t}
+        options = {"cov_type": self.kind, "cov_kwds": {**self.settings, **by_row}, "use_t": self.use_t}
+        return options | {"method": "newton"} if self.is_observed else options
 
     def _estimate(self, family: Family, source: Source, blocks: Sequence[Block], fit: Fit) -> Estimate:
         """statsmodels gets centred, scaled columns, and its covariance is expressed in the fit's root."""

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
-import pandas as pd
 
 from stepsel.arrays import Floats, Ints, Mask
 from stepsel.design.columns import Values
@@ -24,6 +23,7 @@ from stepsel.sources.base import Source
 from stepsel.tolerances import BOUND_SLACK
 
 if TYPE_CHECKING:
+    from stepsel.fitting.imported import Imported
     from stepsel.fitting.likelihood_family import LikelihoodFamily
     from stepsel.fitting.space import Space
 
@@ -66,7 +66,7 @@ class Family(ABC):
 
     name: str  # to complete "... has no meaning for"
     model_class: ClassVar[Any]  # the `Model` that users get
-    names: ClassVar[tuple[str, ...]] = ()  # by which `glm` knows it
+    names: ClassVar[tuple[str, ...]] = ()  # by which `glm` or a saved file knows it
     wording = Wording()
     tests: tuple[str, ...] = ("Chisq", "LRT")  # the first is the default
     # Whether the formula's intercept is a coefficient. If not, it still decides how factors are coded.
@@ -166,45 +166,21 @@ class Family(ABC):
         `exog` is an array or a DataFrame, `start` has `Fit.params` without the aliased ones, and `options` go to `fit`.
         """
 
-    @staticmethod
-    def endog(y: Any, exog: Any) -> Any:
-        """Label a response for `twin` as its columns are."""
-        return pd.Series(y, exog.index, name=exog.attrs["response"]) if isinstance(exog, pd.DataFrame) else y
-
     @classmethod
-    def named(cls, family: Any, link: str | None) -> Self | None:
-        """Return the family if `glm`'s arguments mean this class. A family of None means least squares."""
-        return None
+    def named(cls, name: Any, option: Any = None, /) -> Self | None:
+        """Return the family if it has this name. Its one option, such as a link, goes to the constructor."""
+        if name not in cls.names:
+            return None
+        return cls() if option is None else cls(option)  # type: ignore[call-arg]
 
     def saved_as(self) -> tuple[str, str | None]:
-        """A name and one option, such as a link, from which `restored` makes a family that predicts as this does."""
+        """A name and an option from which `named` makes a family that predicts as this does."""
         raise self.refusal("Saving", "Pickle it, for use with this version of stepsel.")
 
     @classmethod
-    def restored(cls, name: str, option: Any) -> Self | None:
-        return cls.named(name, option)
-
-    @classmethod
-    def of_statsmodels(cls, results: Any) -> Self | None:
-        """Return the family if these statsmodels results are of this class."""
+    def of_statsmodels(cls, results: Any) -> "Imported | None":
+        """Read statsmodels' results, if they are of this family."""
         return None
-
-    @classmethod
-    def written_from_arrays(cls, model: Any) -> tuple[str, pd.DataFrame] | None:
-        """Write a formula, and a frame of the rows used, for a statsmodels model of this class that has neither."""
-        return None
-
-    def frame_of_statsmodels(self, results: Any, frame: Any) -> Any:
-        """Add to a statsmodels fit's frame whatever its formula will need here, if the fit got that as arrays."""
-        return frame
-
-    def clusters_of_statsmodels(self, results: Any) -> Any:
-        """Each row's cluster, if a statsmodels fit has them elsewhere than in its `cov_kwds`."""
-        return None
-
-    def formula_of_statsmodels(self, results: Any, text: str, frame: Any) -> str:
-        """Respell a statsmodels fit's formula, if its left side means something else here."""
-        return text
 
     def information_problem(self, source: Source, blocks: Sequence[Block], fit: Fit, *, intercept: bool) -> Problem:
         """The columns as the coefficients' variances see them; for a GLM, that is under the working weights."""

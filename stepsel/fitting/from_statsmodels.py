@@ -1,7 +1,8 @@
 """Rebuilds a fitted statsmodels formula result, and accepts it only if the rebuilt fit has the same numbers."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +18,8 @@ from stepsel.design.splines import PATSY_MEANINGS
 from stepsel.distributions import two_sided_p
 from stepsel.errors import DataError, StepselError
 from stepsel.fitting.covariance import ImportedCovariance
-from stepsel.fitting.family import Family
 from stepsel.fitting.fit import State
+from stepsel.fitting.imported import Imported, not_the_same_fit
 from stepsel.fitting.registry import known_families
 from stepsel.fitting.sandwich import Sandwich
 from stepsel.fitting.specification import Specification
@@ -26,27 +27,20 @@ from stepsel.formula.terms import Formula
 from stepsel.sources.in_memory import FrameDataset
 from stepsel.tolerances import IMPORTED_COEFFICIENT, IMPORTED_DEVIANCE, IMPORTED_ERROR
 
-# Their errors come from the observed information, and may be near R's without being the same.
-_BY_OBSERVED = ("Probit", "NegativeBinomial")
 _COVARIANCE_SETTINGS = ("maxlags", "use_correction", "df_correction", "weights_func", "scale", "scaling_factor")
 _MOST_REPEATED_ROWS = 20_000_000
 
 
 def from_statsmodels(results: Any, namespace: Mapping[str, Any]) -> Specification:
     model = results.model
-    data = getattr(model, "data", None)
-    if isinstance(own := getattr(data, "specification", None), Specification):
+    if isinstance(own := getattr(getattr(model, "data", None), "specification", None), Specification):
         return own
     if not hasattr(results, "cov_params") or "L1" in type(results).__name__:
         raise StepselError("A regularised fit has no likelihood to select by. Pass the result of .fit().")
-    text, table, dropped = _formula_and_frame(model)
-    family = _family_of(results)
-    frame = Frame(table)
-    used = np.delete(np.arange(len(frame)), dropped)
-    if len(used) != len(model.endog):
-        raise _changed("its number of rows differs")
-    frame = family.frame_of_statsmodels(results, frame)
-    formula = Formula.read(family.formula_of_statsmodels(results, text, frame), frame.names)
+    imported = _read(results)
+    frame = imported.frame
+    used = imported.used
+    formula = Formula.read(imported.text, frame.names)
 
     # Each of our rows is a row of the frame, and one of the fit's unless statsmodels dropped it.
     counts = np.ones(len(frame), int)
@@ -56,43 +50,29 @@ def from_statsmodels(results: Any, namespace: Mapping[str, Any]) -> Specificatio
     frame = _with_patsys_levels(Frame(frame.table.iloc[rows]) if (counts != 1).any() else frame, formula)
     given = {name: values[theirs] for name, values in _weights_and_offset(model).items()}
     groups = {name: values[theirs] for name, values in _covariance_groups(results).items()}
-    if (clusters := family.clusters_of_statsmodels(results)) is not None:
-        groups[CLUSTER] = pd.factorize(clusters)[0][theirs]
+    if imported.clusters is not None:
+        groups[CLUSTER] = pd.factorize(imported.clusters)[0][theirs]
     is_used = used[theirs] == rows
     options = replace(RowOptions.read(frame, namespace, **given), chosen=is_used, by_row=groups)
 
-    spec = Specification.build(FrameDataset(frame, options), formula, family, {**namespace, **_patsys_names(model)})
+    names = {**namespace, **_patsys_names(model)}
+    spec = Specification.build(FrameDataset(frame, options), formula, imported.family, names)
     if spec.source.nobs != np.count_nonzero(is_used & (given.get("weights", 1) != 0)):
-        raise _changed("other rows are complete now")
-    _check_same_fit(spec, results)
-    if clusters is not None:
-        return replace(spec, covariance=Sandwich("cluster"), guess=spec.fit)
-    is_plain = getattr(results, "cov_type", "nonrobust") == "nonrobust" and type(model).__name__ not in _BY_OBSERVED
-    if is_plain and _has_same_tests(spec, results):
-        return spec
-    spec = replace(spec, covariance=_covariance(results, tuple(groups)), guess=spec.fit)
-    if not _has_same_tests(spec, results):
-        raise _other_errors(results, is_repeated=bool((counts != 1).any()))
-    return spec
+        raise not_the_same_fit("other rows are complete now")
+    shortfall = _check_same_fit(spec, results)
+    if imported.clusters is not None:
+        return replace(spec, covariance=Sandwich("cluster")).with_fit(spec.fit)
+    for covariance in _covariances(results, imported, tuple(groups)):
+        candidate = replace(spec, covariance=covariance).with_fit(spec.fit)
+        if _has_same_tests(candidate, results, IMPORTED_ERROR + shortfall):
+            return candidate
+    raise _other_errors(results, is_repeated=bool((counts != 1).any()))
 
 
-def _formula_and_frame(model: Any) -> tuple[str, Any, Any]:
-    """Also returns the positions of the frame's rows that statsmodels dropped."""
-    data = getattr(model, "data", None)
-    text = getattr(model, "formula", None)
-    table = getattr(data, "frame", None)
-    if isinstance(text, str) and table is not None:
-        return text, table, getattr(data, "missing_row_idx", [])
+def _read(results: Any) -> Imported:
     for kind in known_families():
-        if (written := kind.written_from_arrays(model)) is not None:
-            return *written, []
-    raise StepselError("This statsmodels fit has no formula string and frame. Use statsmodels.formula.api or lm().")
-
-
-def _family_of(results: Any) -> Family:
-    for kind in known_families():
-        if (family := kind.of_statsmodels(results)) is not None:
-            return family
+        if (imported := kind.of_statsmodels(results)) is not None:
+            return imported
     kind_name = type(results.model).__name__
     raise StepselError(f"stepsel cannot refit a {kind_name} model: it needs a likelihood with one linear predictor.")
 
@@ -153,13 +133,22 @@ def _covariance_groups(results: Any) -> dict[str, Ints]:
     return codes
 
 
-def _covariance(results: Any, by_row: tuple[str, ...]) -> ImportedCovariance:
+def _covariances(results: Any, imported: Imported, by_row: tuple[str, ...]) -> Iterator[ImportedCovariance | None]:
+    """Those that the fit may have, the likeliest first; None is the family's own.
+
+    The way that it was fitted sets the order, since its numbers may not tell: without terms, both informations agree.
+    """
     given = getattr(results, "cov_kwds", {})
     settings = {name: given[name] for name in _COVARIANCE_SETTINGS if given.get(name) is not None}
     kind = getattr(results, "cov_type", "nonrobust")
     if given.get("adjust_df") is False and kind in ("cluster", "hac-panel", "hac-groupsum"):
         settings["df_correction"] = False
-    return ImportedCovariance(kind, settings, by_row, bool(results.use_t))
+    theirs = ImportedCovariance(kind, settings, by_row, bool(results.use_t))
+    if imported.has_other_information:
+        yield replace(theirs, is_observed=True)
+    if kind == "nonrobust":
+        yield None
+    yield theirs
 
 
 def _shared(spec: Specification, results: Any, name: str) -> Floats | None:
@@ -171,7 +160,8 @@ def _shared(spec: Specification, results: Any, name: str) -> Floats | None:
     return theirs[spec.names].to_numpy()
 
 
-def _check_same_fit(spec: Specification, results: Any) -> None:
+def _check_same_fit(spec: Specification, results: Any) -> float:
+    """Returns how far short of the optimum statsmodels stopped, in standard errors."""
     fit = spec.fit
     unit = fit.dispersion if spec.family.estimates_dispersion and fit.dispersion > 0 else 1.0
     # With an estimated dispersion, statsmodels' likelihood of a GLM is not R's, so the deviances are compared.
@@ -182,14 +172,15 @@ def _check_same_fit(spec: Specification, results: Any) -> None:
     else:
         excess = 2 * (spec.log_likelihood - results.llf)
     if not abs(excess) <= IMPORTED_DEVIANCE * unit + 1e-8 * abs(fit.deviance) + spec.space.perfect:
-        raise _changed(f"its deviance is {abs(excess):.3g} {'above' if excess > 0 else 'below'} the optimum's")
+        raise not_the_same_fit(f"its deviance is {abs(excess):.3g} {'above' if excess > 0 else 'below'} the optimum's")
     if (params := _shared(spec, results, "params")) is not None:
         slack = IMPORTED_COEFFICIENT * np.nan_to_num(spec.errors) + 1e-7 * np.abs(params) + 1e-12 * np.abs(params).max()
         for place in np.flatnonzero(np.abs(params - spec.params) > slack)[:1]:
-            raise _changed(f"the coefficient of {spec.names[place]} differs")
+            raise not_the_same_fit(f"the coefficient of {spec.names[place]} differs")
+    return math.sqrt(min(abs(excess) / unit, IMPORTED_DEVIANCE))
 
 
-def _has_same_tests(spec: Specification, results: Any) -> bool:
+def _has_same_tests(spec: Specification, results: Any, slack: float) -> bool:
     if spec.covariance is None and bool(results.use_t) == np.isinf(spec.df_test):
         return False
     errors = _shared(spec, results, "bse")
@@ -198,9 +189,9 @@ def _has_same_tests(spec: Specification, results: Any) -> bool:
         return True
     if errors is None or pvalues is None:
         has_scale = hasattr(results, "deviance") and spec.covariance is None and results.df_resid == spec.df_resid
-        return not has_scale or bool(np.isclose(results.scale, spec.fit.dispersion, rtol=IMPORTED_ERROR))
+        return not has_scale or bool(np.isclose(results.scale, spec.fit.dispersion, rtol=slack))
     ours = two_sided_p(_shared(spec, results, "params") / errors, spec.df_test)
-    return np.allclose(spec.errors, errors, rtol=IMPORTED_ERROR, atol=0) and np.allclose(ours, pvalues, rtol=1e-6)
+    return np.allclose(spec.errors, errors, rtol=slack, atol=0) and np.allclose(ours, pvalues, rtol=1e-6)
 
 
 def _other_errors(results: Any, *, is_repeated: bool) -> StepselError:
@@ -214,12 +205,4 @@ def _other_errors(results: Any, *, is_repeated: bool) -> StepselError:
     return StepselError(
         f"stepsel cannot reproduce the standard errors and p-values of this fit's {kind} covariance {cause}. "
         "Fit it with statsmodels' defaults, or use lm() or glm()."
-    )
-
-
-def _changed(symptom: str) -> DataError:
-    return DataError(
-        f"Refitting this statsmodels model does not give the fit that was passed in: {symptom}. The fit may not have "
-        "converged, its DataFrame may have been edited since, or patsy reads the formula otherwise than R (as with "
-        "I(x^2)). Fit it again, or use lm() or glm()."
     )

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from stepsel.errors import StepselError
-
 if TYPE_CHECKING:
     from stepsel.fitting.family import Family
 
@@ -21,11 +19,5 @@ def known_families() -> Iterator[type["Family"]]:
     return map(resolve_name, _ADDRESSES)
 
 
-def family_named(family: Any, link: str | None = None) -> "Family":
-    """Read `glm`'s arguments."""
-    name = family.lower().replace(".", "_").replace(" ", "_") if isinstance(family, str) else family
-    for kind in known_families():
-        if (found := kind.named(name, link)) is not None:
-            return found
-    names = ", ".join(sorted(repr(known) for kind in known_families() for known in kind.names))
-    raise StepselError(f"family must be one of {names}, or a statsmodels family; got {family!r}.")
+def family_named(name: str, option: Any = None) -> "Family | None":
+    return next(filter(None, (kind.named(name, option) for kind in known_families())), None)

@@ -33,3 +33,8 @@ def to_statsmodels(source: Source, formula: Formula, family: Family, fit: Fit, o
     results = family.twin(rows.sample, exog, fit.params[~np.isnan(fit.params)], **options)
     FormulaData.adopt(results.model, str(formula), describe)
     return results
+
+
+def labelled_like(exog: Any, y: Any) -> Any:
+    """Label the response of a `Family.twin` as its columns are."""
+    return pd.Series(y, exog.index, name=exog.attrs["response"]) if isinstance(exog, pd.DataFrame) else y

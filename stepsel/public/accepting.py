@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from stepsel.design.expression import caller_namespace
 from stepsel.errors import StepselError
@@ -46,7 +46,7 @@ def spec_of(model: Any, data: Any = None) -> Specification:
     if isinstance(model, str):
         if data is None:
             raise StepselError("A formula needs its data. Pass a model, as in lm(formula, data), or give data=.")
-        return specify(model, data, family_named(None))
+        return specify(model, data, cast(Family, family_named("linear")))
     if data is not None:
         raise StepselError("data= goes with a formula; a model already has its data.")
     if isinstance(spec := getattr(model, "spec", model), Specification):

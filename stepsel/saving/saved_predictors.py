@@ -19,7 +19,7 @@ from stepsel.errors import DataError, SavedModelError
 from stepsel.fitting.covariance import Estimate
 from stepsel.fitting.fit import Fit, State
 from stepsel.fitting.many_levels import eliminated_term
-from stepsel.fitting.registry import known_families
+from stepsel.fitting.registry import family_named
 from stepsel.fitting.specification import Specification
 from stepsel.formula.coding import Block
 from stepsel.formula.terms import Formula
@@ -66,7 +66,7 @@ def saved_predictor(spec: Specification, *, has_covariance: bool) -> dict[str, A
 
 
 def loaded_predictor(saved: Mapping[str, Any], functions: Mapping[str, Any]) -> Specification:
-    family = next((found for kind in known_families() if (found := kind.restored(*saved["family"])) is not None), None)
+    family = family_named(*saved["family"])
     if family is None:
         raise SavedModelError(f"The file is of a kind of model that this stepsel lacks: {saved['family'][0]!r}.")
     numbers = saved["fit"]

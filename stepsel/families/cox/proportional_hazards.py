@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
 from stepsel.arguments import one_of
 from stepsel.arrays import Floats
 from stepsel.design.columns import Values
-from stepsel.design.frame import Frame
 from stepsel.design.response import Response
 from stepsel.design.sample import Sample
 from stepsel.errors import DataError, FormulaError
@@ -23,6 +22,7 @@ from stepsel.families.cox.times import read_times
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.family import NullResponses, Wording
 from stepsel.fitting.fit import Fit, State, predictors_of
+from stepsel.fitting.imported import Imported
 from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.objective import RowObjective
 from stepsel.fitting.outcomes import Outcome
@@ -37,6 +37,7 @@ _PURPOSE = "A Cox model"
 
 
 class Cox(LikelihoodFamily):
+    names = ("cox",)
     model_class = CoxModel
     wording = Wording(model="Cox")
     has_constant = False
@@ -114,27 +115,14 @@ class Cox(LikelihoodFamily):
         return bool((weights != np.round(weights)).any())
 
     def twin(self, sample: Sample, exog: Any, start: Floats | None = None, **options: Any) -> Any:
-        return phreg.fit_twin(sample, self.endog, exog, self.ties, start)
+        return phreg.fit_twin(sample, exog, self.ties, start)
 
     def saved_as(self) -> tuple[str, str]:
         return "cox", self.ties
 
     @classmethod
-    def restored(cls, name: str, option: Any) -> Self | None:
-        return cls(option) if name == "cox" else None
-
-    @classmethod
-    def of_statsmodels(cls, results: Any) -> Self | None:
-        return cls(results.model.ties) if type(results.model).__name__ == "PHReg" else None
-
-    def frame_of_statsmodels(self, results: Any, frame: Frame) -> Frame:
-        return phreg.with_outcome(results.model, frame)
-
-    def clusters_of_statsmodels(self, results: Any) -> Any:
-        return getattr(results, "groups", results.model.groups)  # before statsmodels 0.15, only the model has them
-
-    def formula_of_statsmodels(self, results: Any, text: str, frame: Frame) -> str:
-        return phreg.surv_formula(results.model, text, frame)
+    def of_statsmodels(cls, results: Any) -> Imported | None:
+        return phreg.read(results, cls(results.model.ties)) if type(results.model).__name__ == "PHReg" else None
 
 
 class _WithinGroups(Source):

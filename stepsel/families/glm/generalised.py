@@ -25,9 +25,11 @@ from stepsel.families.glm.links import LINKS, Link, link_of_statsmodels
 from stepsel.families.glm.responses import DISTRIBUTIONS, Distribution, distribution_of_statsmodels
 from stepsel.fitting.family import Context, NullResponses, Wording
 from stepsel.fitting.fit import Fit, predictors_of
+from stepsel.fitting.imported import Imported
 from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.outcomes import Counts, Numbers, Outcome, YesOrNo
 from stepsel.fitting.space import Space
+from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.formula.coding import Block
 from stepsel.sources.base import Source
 from stepsel.sources.extremes import check_varies
@@ -61,7 +63,7 @@ class Glm(LikelihoodFamily):
         self.wording = Wording("Deviance", model=f"{self.printed}, link: {link.name}")
 
     @classmethod
-    def named(cls, family: Any, link: str | None) -> Self | None:
+    def named(cls, family: Any, link: Any = None, /) -> Self | None:
         if isinstance(family, str):
             distribution = DISTRIBUTIONS.get(family)
             return None if distribution is None else cls(distribution, read_link(link, distribution.default_link))
@@ -83,27 +85,22 @@ class Glm(LikelihoodFamily):
         return self.key if self.key in self.names else stand_in, self.link.name
 
     @classmethod
-    def of_statsmodels(cls, results: Any) -> Self | None:
+    def of_statsmodels(cls, results: Any) -> Imported | None:
         model = results.model
         if (kind := type(model).__name__) in _DISCRETE:
             distribution, link = _DISCRETE[kind]
-            return cls(DISTRIBUTIONS[distribution], LINKS[link], type(model))
-        return cls.named(model.family, None) if kind == "GLM" else None
+            return cls(DISTRIBUTIONS[distribution], LINKS[link], type(model))._read(results)
+        family = cls.named(model.family) if kind == "GLM" else None
+        return None if family is None else family._read(results)
 
-    def formula_of_statsmodels(self, results: Any, text: str, frame: Frame) -> str:
-        """statsmodels reads `s + f ~` as counts, and takes the first of two labels (or False) for a success."""
-        columns = getattr(results.model.data.orig_endog, "columns", ())
-        if len(columns) != 2:
-            return text
-        response, _, right = text.partition("~")
-        first, second = map(str, columns)
-        if dummy := re.fullmatch(rf"{re.escape(response.strip())}\[(.*)\]", first):
-            subject = re.sub(r"^C\((\w+)\)$", r"\1", response.strip())
-            values = frame.read([subject])[0] if subject in frame.positions else None
-            is_text = isinstance(values, Factor) and dummy[1] in values.levels
-            is_literal = not is_text and re.fullmatch(r"False|True|-?[\d.]+", dummy[1])
-            return f"I(({subject}) == {dummy[1] if is_literal else repr(dummy[1])}) ~{right}"
-        return f"cbind({first}, {second}) ~{right}"
+    def _read(self, results: Any) -> Imported:
+        """Only IRLS gives R's expected information. The observed one is the same under the canonical link."""
+        imported = Imported.of(self, results.model)
+        is_canonical = self.distribution.name in DISTRIBUTIONS and self.link.name == self.distribution.default_link
+        return imported._replace(
+            text=_with_rs_response(results.model, imported.frame),
+            has_other_information=not is_canonical and getattr(results, "method", None) != "IRLS",
+        )
 
     def read_response(self, values: Values, label: str) -> Response:
         return self.distribution.read(values, label)
@@ -159,7 +156,7 @@ class Glm(LikelihoodFamily):
     def twin(self, sample: Sample, exog: Any, start: Floats | None = None, **options: Any) -> Any:
         from statsmodels.genmod.generalized_linear_model import GLM
 
-        endog = self.endog(sample.y, exog)
+        endog = labelled_like(exog, sample.y)
         # stepsel has already said what there is to say about links, separation and convergence.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -270,3 +267,19 @@ def _count_shares(sample: Sample) -> int:
 def read_link(name: str | None, default: str) -> Link:
     one_of("link", name or default, LINKS)
     return LINKS[name or default]
+
+
+def _with_rs_response(model: Any, frame: Frame) -> str:
+    """statsmodels reads `s + f ~` as counts, and takes the first of two labels (or False) for a success."""
+    columns = getattr(model.data.orig_endog, "columns", ())
+    if len(columns) != 2:
+        return model.formula
+    response, _, right = model.formula.partition("~")
+    first, second = map(str, columns)
+    if dummy := re.fullmatch(rf"{re.escape(response.strip())}\[(.*)\]", first):
+        subject = re.sub(r"^C\((\w+)\)$", r"\1", response.strip())
+        values = frame.read([subject])[0] if subject in frame.positions else None
+        is_text = isinstance(values, Factor) and dummy[1] in values.levels
+        is_literal = not is_text and re.fullmatch(r"False|True|-?[\d.]+", dummy[1])
+        return f"I(({subject}) == {dummy[1] if is_literal else repr(dummy[1])}) ~{right}"
+    return f"cbind({first}, {second}) ~{right}"

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from stepsel.errors import StepselError, listing
+from stepsel.families.glm.generalised import Glm
 from stepsel.families.glm.glm_model import GeneralizedLinearModel
 from stepsel.fitting.fit import Fit
 from stepsel.fitting.likelihood_family import LikelihoodFamily
-from stepsel.fitting.registry import family_named
+from stepsel.fitting.registry import known_families
 from stepsel.fitting.specification import Specification
 from stepsel.public.accepting import specify
 from stepsel.public.models import model_of
@@ -63,10 +64,21 @@ def glm(
     {'Intercept': -4.249, 'dose': 1.214}
     """
     options = {"subset": subset, "weights": weights, "offset": offset, "cluster": cluster}
-    spec = specify(formula, data, family_named(family or "", link), cov_type=cov_type, **options)
+    spec = specify(formula, data, _family(family, link), cov_type=cov_type, **options)
     if start is not None:
         spec = replace(spec, guess=_starting_fit(spec, start))
     return cast(GeneralizedLinearModel, model_of(spec).checked())
+
+
+def _family(given: Any, link: str | None) -> Glm:
+    name = given.lower().replace(".", "_").replace(" ", "_") if isinstance(given, str) else given
+    names: list[str] = []
+    for kind in known_families():
+        if issubclass(kind, Glm):
+            if (family := kind.named(name, link)) is not None:
+                return family
+            names += map(repr, kind.names)
+    raise StepselError(f"family must be one of {', '.join(sorted(names))}, or a statsmodels family; got {given!r}.")
 
 
 def _starting_fit(spec: Specification, start: Any) -> Fit:

@@ -14,6 +14,7 @@ from stepsel.families.glm.links import Link, link_of_statsmodels
 from stepsel.families.glm.responses import DISTRIBUTIONS, Distribution, distribution_of_statsmodels
 from stepsel.fitting.family import Context, NullResponses, Wording
 from stepsel.fitting.fit import Fit, predictors_of
+from stepsel.fitting.imported import Imported
 from stepsel.formula.coding import Block
 from stepsel.sources.base import Source
 
@@ -33,20 +34,20 @@ class Quasi(Glm):
         self.wording = Wording("Deviance", score_prefix="Q", model=f"{self.key}, link: {link.name}")
 
     @classmethod
-    def named(cls, family: Any, link: str | None) -> Self | None:
+    def named(cls, family: Any, link: Any = None, /) -> Self | None:
         if not (isinstance(family, str) and family.replace("_", "") in cls.names):
             return None
         distribution = DISTRIBUTIONS[family.replace("_", "").removeprefix("quasi")]
         return cls(distribution, read_link(link, distribution.default_link))
 
     @classmethod
-    def of_statsmodels(cls, results: Any) -> Self | None:
+    def of_statsmodels(cls, results: Any) -> Imported | None:
         model = results.model
         if type(model).__name__ != "GLM" or str(model.scaletype).upper() != "X2":
             return None
         distribution = distribution_of_statsmodels(model.family)
         is_quasi = f"quasi{distribution.name}" in cls.names
-        return cls(distribution, link_of_statsmodels(model.family.link)) if is_quasi else None
+        return cls(distribution, link_of_statsmodels(model.family.link))._read(results) if is_quasi else None
 
     def twin(self, sample: Sample, exog: Any, start: Floats | None = None, **options: Any) -> Any:
         return super().twin(sample, exog, start, **{"scale": "X2", "use_t": True, **options})

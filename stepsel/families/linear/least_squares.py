@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from stepsel.fitting.absorption import Effects
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.family import Context, Family, NullResponses, Wording, gaussian_log_likelihood
 from stepsel.fitting.fit import Fit
+from stepsel.fitting.imported import Imported
 from stepsel.fitting.many_levels import eliminated_term, fit_by_absorbing, refit_with_dummies
 from stepsel.fitting.outcomes import Numbers, Outcome
+from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.formula.coding import Block
 from stepsel.linalg.problem import Problem
 from stepsel.linalg.reduction import triangular_factor
@@ -29,6 +31,7 @@ from stepsel.tolerances import PERFECT
 
 class LeastSquares(Family):
     name = "a linear model"
+    names = ("linear",)
     model_class = LinearModel
     wording = Wording(
         "RSS",
@@ -46,20 +49,12 @@ class LeastSquares(Family):
     bound_slack = 0.0
     can_absorb = True
 
-    @classmethod
-    def named(cls, family: Any, link: str | None) -> Self | None:
-        return cls() if family is None else None
-
     def saved_as(self) -> tuple[str, None]:
         return "linear", None
 
     @classmethod
-    def restored(cls, name: str, option: Any) -> Self | None:
-        return cls() if name == "linear" else None
-
-    @classmethod
-    def of_statsmodels(cls, results: Any) -> Self | None:
-        return cls() if type(results.model).__name__ in ("OLS", "WLS") else None
+    def of_statsmodels(cls, results: Any) -> Imported | None:
+        return Imported.of(cls(), results.model) if type(results.model).__name__ in ("OLS", "WLS") else None
 
     def check_response(self, source: Source, label: str) -> None:
         if source.has_rows:
@@ -93,7 +88,7 @@ class LeastSquares(Family):
     def twin(self, sample: Sample, exog: Any, start: Floats | None = None, **options: Any) -> Any:
         from statsmodels.regression.linear_model import OLS, WLS
 
-        endog = self.endog(sample.target, exog)
+        endog = labelled_like(exog, sample.target)
         model = OLS(endog, exog) if sample.weights is None else WLS(endog, exog, weights=sample.weights)
         # statsmodels would find the rank by a rule that depends on the columns' units.
         model.df_model = float(exog.shape[1] - model.k_constant)

@@ -1,7 +1,7 @@
 """The family of multinomial logistic models for unordered classes."""
 
 import warnings
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,15 @@ from stepsel.families.classes.class_family import ClassFamily
 from stepsel.families.multinomial.multinomial_model import MultinomialModel
 from stepsel.families.multinomial.softmax_likelihood import SoftmaxLikelihood, softmax
 from stepsel.fitting.family import Wording
+from stepsel.fitting.imported import Imported
+from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.formula.terms import Formula
 from stepsel.sources.base import Source
 
 
 class BaselineLogits(ClassFamily):
     name = "a multinomial model"
+    names = ("multinomial",)
     model_class = MultinomialModel
     wording = Wording(model="multinomial", comparison=("Resid. Df", "Resid. Dev", "LR stat."))
     most_classes = 100
@@ -28,15 +31,11 @@ class BaselineLogits(ClassFamily):
         return "multinomial", None
 
     @classmethod
-    def restored(cls, name: str, option: Any) -> Self | None:
-        return cls() if name == "multinomial" else None
-
-    @classmethod
-    def of_statsmodels(cls, results: Any) -> Self | None:
+    def of_statsmodels(cls, results: Any) -> Imported | None:
         if type(results.model).__name__ != "MNLogit":
             return None
         cls.check_covariance(results)
-        return cls()
+        return Imported.of(cls(), results.model)
 
     def check_formula(self, formula: Formula) -> None:
         super().check_formula(formula)
@@ -66,7 +65,7 @@ class BaselineLogits(ClassFamily):
         sample, exog = self.cases_for_twin(sample, exog)
         endog: Any = sample.y
         if isinstance(exog, pd.DataFrame):
-            endog = self.endog(pd.Categorical.from_codes(sample.y.astype(int), list(sample.classes)), exog)
+            endog = labelled_like(exog, pd.Categorical.from_codes(sample.y.astype(int), list(sample.classes)))
         # From a certified optimum there is nothing to do, and under separation a step could only overflow.
         limits = {} if start is None else {"method": "bfgs", "gtol": np.inf}
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

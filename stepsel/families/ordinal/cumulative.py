@@ -2,7 +2,7 @@
 
 import warnings
 from itertools import pairwise
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from stepsel.arguments import one_of
 from stepsel.arrays import Floats
 from stepsel.design.columns import Factor
+from stepsel.design.frame import Frame
 from stepsel.design.sample import Sample
 from stepsel.design.text import check_not_numbers
 from stepsel.errors import DataError, FormulaError, StepselError, listing
@@ -18,7 +19,9 @@ from stepsel.families.glm.links import LINKS, ProbabilityLink
 from stepsel.families.ordinal.cumulative_likelihood import CumulativeLikelihood, ProportionalOdds, interval
 from stepsel.families.ordinal.ordinal_model import OrdinalModel
 from stepsel.fitting.family import Wording
+from stepsel.fitting.imported import Imported, has_formula
 from stepsel.fitting.outcomes import OrderedClasses
+from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.formula.terms import Formula
 from stepsel.formula.tokens import quote
 from stepsel.sources.base import Source
@@ -31,6 +34,7 @@ class Cumulative(ClassFamily):
     """The cut points are the extras, and take the intercept's place."""
 
     name = "an ordinal model"
+    names = ("ordinal",)
     model_class = OrdinalModel
     has_constant = False
     most_classes = 200
@@ -45,11 +49,7 @@ class Cumulative(ClassFamily):
         return "ordinal", self.link.name
 
     @classmethod
-    def restored(cls, name: str, option: Any) -> Self | None:
-        return cls(option) if name == "ordinal" else None
-
-    @classmethod
-    def of_statsmodels(cls, results: Any) -> Self | None:
+    def of_statsmodels(cls, results: Any) -> Imported | None:
         if type(results.model).__name__ != "OrderedModel":
             return None
         cls.check_covariance(results)
@@ -57,23 +57,21 @@ class Cumulative(ClassFamily):
         points = np.array([-2.0, 0.5, 1.0])
         for link in _DISTRIBUTIONS:
             if np.allclose(results.model.distr.cdf(points), LINKS[link].inverse(points), rtol=1e-9):
-                return cls(link)
+                return cls(link)._read(results.model)
         raise StepselError(f"This OrderedModel's distr has none of the links {listing(list(_DISTRIBUTIONS))}.")
 
-    def formula_of_statsmodels(self, results: Any, text: str, frame: Any) -> str:
-        """statsmodels has cut points whether or not the formula removes the intercept."""
-        return text if Formula.read(text, frame.names).intercept else f"{text} + 1"
-
-    @classmethod
-    def written_from_arrays(cls, model: Any) -> tuple[str, pd.DataFrame] | None:
-        """Most people give `OrderedModel` its columns, and no formula. Each is then a term."""
-        if type(model).__name__ != "OrderedModel":
-            return None
+    def _read(self, model: Any) -> Imported:
+        if has_formula(model):  # statsmodels has cut points whether or not the formula removes the intercept
+            imported = Imported.of(self, model)
+            has_intercept = Formula.read(imported.text, imported.frame.names).intercept
+            return imported if has_intercept else imported._replace(text=f"{imported.text} + 1")
+        # Most people give `OrderedModel` its columns, and no formula. Each is then a term.
         columns = list(map(str, model.exog_names[: model.k_vars]))
         table = pd.DataFrame(model.exog, model.data.row_labels if columns else None, columns)
         response = str(model.endog_names)
         table.insert(0, response, pd.Categorical.from_codes(model.endog, model.labels), allow_duplicates=True)
-        return f"{quote(response)} ~ {' + '.join(map(quote, columns)) or 1}", table
+        text = f"{quote(response)} ~ {' + '.join(map(quote, columns)) or 1}"
+        return Imported(self, text, Frame(table), np.arange(len(table)))
 
     def check_formula(self, formula: Formula) -> None:
         super().check_formula(formula)
@@ -114,7 +112,7 @@ class Cumulative(ClassFamily):
         sample, exog = self.cases_for_twin(sample, exog)
         endog: Any = sample.y
         if isinstance(exog, pd.DataFrame):
-            endog = self.endog(pd.Categorical.from_codes(sample.y.astype(int), list(sample.classes), True), exog)
+            endog = labelled_like(exog, pd.Categorical.from_codes(sample.y.astype(int), list(sample.classes), True))
         distribution = getattr(scipy.stats, _DISTRIBUTIONS[self.link.name])
         model = OrderedModel(endog, exog if exog.shape[1] else None, offset=sample.offset, distr=distribution)
         if start is None:  # then only the estimates are wanted
