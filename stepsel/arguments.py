@@ -3,16 +3,42 @@
 import importlib
 import math
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
-from types import ModuleType
+from os import PathLike
+from pathlib import Path
+from types import ModuleType, UnionType
+
+import numpy as np
 
 from stepsel.errors import MissingExtraError, StepselError
 
 
 def one_of(name: str, value: object, options: Collection[object]) -> None:
-    if not isinstance(value, str | Integral | None) or value not in options:
+    if not isinstance(value, str | Integral | np.bool_ | None) or value not in options:
         raise StepselError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
+
+
+def flag(name: str, value: object) -> bool:
+    """A text such as "no" would otherwise count as true."""
+    one_of(name, value, (True, False))
+    return bool(value)
+
+
+def of_type(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise StepselError(f"{name} must be {wanted}; got {value!r}.")
+
+
+def name_list(name: str, value: str | Iterable[object]) -> list[str]:
+    """Read one name or several."""
+    of_type(name, value, Iterable, "a name or a list of names")
+    return [value] if isinstance(value, str) else list(map(str, value))
+
+
+def file_path(name: str, value: str | PathLike[str]) -> Path:
+    of_type(name, value, str | PathLike, "a file's path")
+    return Path(value).expanduser()
 
 
 def whole_number(name: str, value: object, *, least: int = 0) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import one_of, whole_number
+from stepsel.arguments import fixed_seed, one_of, whole_number
 from stepsel.errors import DataError
 from stepsel.sources.moments import Moments
 
@@ -124,7 +124,7 @@ def make_noise(n_rows: int = 100, n_predictors: int = 99, *, seed: int | None = 
     """
     rows = whole_number("n_rows", n_rows, least=1)
     names = ["y", *(f"x{place + 1}" for place in range(whole_number("n_predictors", n_predictors)))]
-    return pd.DataFrame(np.random.default_rng(seed).standard_normal((rows, len(names))), columns=names)
+    return pd.DataFrame(np.random.default_rng(fixed_seed(seed)).standard_normal((rows, len(names))), columns=names)
 
 
 def make_cohort(n_rows: int = 800, *, seed: int | None = None) -> pd.DataFrame:
@@ -151,7 +151,7 @@ def make_cohort(n_rows: int = 800, *, seed: int | None = None) -> pd.DataFrame:
     >>> make_cohort(50, seed=1).shape
     (50, 14)
     """
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(fixed_seed(seed))
     count = whole_number("n_rows", n_rows, least=1)
     frailty, *noise = rng.standard_normal((8, count))
     data = pd.DataFrame(

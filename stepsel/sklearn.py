@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stepsel.arguments import import_extra, one_of
+from stepsel.arguments import import_extra
 from stepsel.design.encoding import MAX_CELLS
 from stepsel.design.frame import to_pandas
 from stepsel.errors import DataError, listing
@@ -362,7 +362,6 @@ class StepwiseSelector(SelectorMixin, _Stepwise):  # type: ignore[misc]
         y : array
             The response.
         """
-        one_of("family", self.family, ("auto", "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian"))
         frame = self._training_frame(X, y)
         y = self._target(frame, y, None)
         values, codes = np.unique(y, return_inverse=True)

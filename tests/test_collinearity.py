@@ -163,3 +163,31 @@ def test_more_columns_than_rows():
 def test_a_constant_column_is_named(diagnostic):
     with pytest.raises(DataError, match="flat"):
         diagnostic("~ x1 + flat", simple().assign(flat=0.1))
+
+
+@pytest.mark.parametrize("name", ["p", "pvalue", "df"])
+def test_a_variable_prints_as_any_other_whatever_it_is_called(highway, name):
+    usual = "z" * len(name)
+    ours, theirs = (
+        correlations(f"~ acpt + {one}", highway.rename(columns={"slim": one})).matrix for one in (name, usual)
+    )
+    assert str(ours) == str(theirs).replace(usual, name)
+    assert ours.to_markdown(digits=2) == theirs.to_markdown(digits=2).replace(usual, name)
+
+
+def test_a_dependency_on_absorbed_factors_is_not_written_as_a_constant(highway):
+    data = highway.assign(both=2 * highway.slim + (highway.htype == "pa"))
+    assert alias(lm("rate ~ slim + both | htype", data)).equations == ["both = 2*slim + effects of htype"]
+
+
+def test_condition_indices_describe_what_absorbed_factors_leave(highway):
+    within = highway[["slim", "acpt"]] - highway.groupby("htype", observed=True)[["slim", "acpt"]].transform("mean")
+    singular = np.linalg.svd(within / np.linalg.norm(within, axis=0), compute_uv=False)
+    np.testing.assert_allclose(
+        condition_indices(lm("rate ~ slim + acpt | htype", highway)).indices, singular[0] / singular
+    )
+
+
+def test_component_regression_refuses_absorbed_factors(highway):
+    with pytest.raises(StepselError, match="absorbed htype"):
+        pcr("rate ~ slim + acpt | htype", highway, n_components=1)

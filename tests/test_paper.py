@@ -227,3 +227,9 @@ def test_a_ratio_that_overflows_is_printed_as_infinite():
     x = rng.normal(size=100)
     tiny = pd.DataFrame({"x": x * 1e-8, "won": x + rng.logistic(size=100) > 0})
     assert "Inf, Inf" in str(regression_table(glm("won ~ x", tiny, "binomial")))
+
+
+def test_a_standard_deviation_is_the_same_whether_a_factor_is_absorbed_or_a_term(highway):
+    absorbed = lm("rate ~ slim | htype", highway)
+    (estimate,) = regression_table(absorbed, per="sd").estimates["estimate"]
+    assert estimate == pytest.approx(lm("rate ~ slim + htype", highway).params["slim"] * highway.slim.std())

@@ -117,3 +117,13 @@ def test_an_arrow_table_predicts_as_pandas_does():
         table = pa.Table.from_pandas(data[columns])
         expected = StepwiseRegressor().fit(data[columns], data.y).predict(data[columns])
         np.testing.assert_allclose(StepwiseRegressor().fit(table, data.y).predict(table), expected)
+
+
+@pytest.mark.parametrize("family", ["negative_binomial", "quasipoisson"])
+def test_the_selector_takes_every_family_of_glm(family):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"])
+    y = rng.negative_binomial(2, 2 / (2 + np.exp(1 + X.a)))
+    selector = StepwiseSelector(family=family, criterion="bic").fit(X, y)
+    assert selector.selected_features_ == ["a"]
+    np.testing.assert_allclose(selector.result_.params, glm("y ~ a", X.assign(y=y), family).params, rtol=1e-6)

@@ -30,13 +30,15 @@ class Aliases(Report):
         aliased, combinations = solution.plain_dependencies()
         slopes = combinations * problem.scale[aliased, None] / problem.scale[solution.kept]
         self.table = pd.DataFrame(slopes, names[aliased], names[solution.kept])
-        if problem.intercept:
+        absorbed = predictors.formula.absorbed
+        if problem.intercept and not absorbed:
             means = problem.shift + problem.rest
             constants = means[aliased] - slopes @ means[solution.kept]
             spread = problem.scale[aliased] / np.sqrt(problem.total_weight) * combinations.any(axis=1)
             noise = SAME_ARITHMETIC * (np.abs(slopes) @ np.abs(means[solution.kept])) + NEGLIGIBLE_PART * spread
             self.table.insert(0, "Intercept", np.where(np.abs(constants) > noise, constants, 0))
-        self.equations = [_equation(str(name), row[row != 0]) for name, row in self.table.iterrows()]
+        rest = f" + effects of {', '.join(absorbed)}" if absorbed else ""
+        self.equations = [_equation(str(name), row[row != 0]) + rest for name, row in self.table.iterrows()]
 
     def __len__(self) -> int:
         return len(self.equations)

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stepsel.arguments import flag
 from stepsel.arrays import Floats
 from stepsel.diagnostics.components import checked_count, principal_axes
 from stepsel.errors import FormulaError, StepselError
 from stepsel.families.linear.lm import lm
 from stepsel.fitting.prediction import new_rows
-from stepsel.fitting.space import Space
 from stepsel.fitting.specification import Specification
-from stepsel.formula.scope import Scope
 from stepsel.linalg.problem import Problem
 from stepsel.report.plots.collinearity import plot_component_errors
 from stepsel.report.table import Report, Table
@@ -50,13 +49,12 @@ class ComponentRegression(Report):
         self._spec = spec
         self.formula = str(spec.formula)
         self.nobs = spec.source.nobs
-        space = Space(spec.source, Scope(spec.formula, spec.formula.terms), spec.family)
-        self._problem = problem = space.problem
+        problem = spec.space.problem
         paths = _slope_paths(problem, scale)
         self.cv_errors: pd.Series | None = None
         if n_components is None:
             errors = []
-            for training, held_out in training_problems(space, folds):
+            for training, held_out in training_problems(spec.space, folds):
                 residuals = held_out[-1] - _slope_paths(training, scale) @ held_out[:-1]
                 errors.append((residuals**2).sum(axis=1) * training.unit)
             summed = np.sum([error[: min(map(len, errors))] for error in errors], axis=0)[: len(paths)]
@@ -157,6 +155,8 @@ def pcr(
     0.69
     """
     spec = lm(formula, data, subset=subset, weights=weights).spec
+    if spec.formula.absorbed:
+        spec.sample().require_no_absorbed("Principal-components regression")
     if not (spec.formula.intercept and len(spec.names) > 1):
         raise FormulaError("Principal-components regression needs an intercept and at least one predictor.")
-    return ComponentRegression(spec, n_components, Folds.checked(folds, seed, is_split=False), scale)
+    return ComponentRegression(spec, n_components, Folds.checked(folds, seed, is_split=False), flag("scale", scale))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import number, one_of, whole_number
+from stepsel.arguments import flag, number, one_of, whole_number
 from stepsel.arrays import Floats
 from stepsel.diagnostics.predictors import Predictors
 from stepsel.errors import DataError, FitError, StepselError, listing
@@ -113,7 +113,7 @@ class PrincipalComponents(Report):
         Table
         """
         sizes = self.loadings.abs().to_numpy()
-        order = np.lexsort((-sizes.max(axis=1), sizes.argmax(axis=1))) if sort else np.arange(len(sizes))
+        order = np.lexsort((-sizes.max(axis=1), sizes.argmax(axis=1))) if flag("sort", sort) else np.arange(len(sizes))
         shown = self.loadings.where(sizes >= number("cutoff", cutoff)).iloc[order]
         return Table.build(dict(shown.items()), shown.index, heading="Loadings:", layout="decimals")
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stepsel.arguments import number
+from stepsel.arguments import flag, number
 from stepsel.arrays import Floats
 from stepsel.diagnostics.predictors import Predictors
 from stepsel.errors import DataError, listing
@@ -70,8 +70,10 @@ class ConditionIndices(Report):
 
 def _unit_columns(predictors: Predictors, center: bool) -> tuple[Floats, list[str]]:
     problem = predictors.as_fitted
-    if center or not problem.intercept:
-        return (problem if problem.intercept or not center else predictors.centred).vectors[:-1], predictors.names
+    if not problem.intercept:
+        return (predictors.centred if center else problem).vectors[:-1], predictors.names
+    if center or predictors.formula.absorbed:  # the constant is absorbed with the factors
+        return problem.vectors[:-1], predictors.names
     # Put back each column's part along the constant, and the constant itself.
     spread = problem.scale[:-1] * problem.vectors[:-1].any(axis=1)
     along = (problem.shift + problem.rest)[:-1] * np.sqrt(problem.total_weight)
@@ -129,5 +131,9 @@ def condition_indices(
             f"With {len(predictors.names)} columns on {predictors.source.nobs} rows, every column is in an exact "
             "dependency. Examine fewer at a time, or use pca."
         )
-    limits = {"threshold": number("threshold", threshold, least=1), "share": number("share", share, most=1)}
-    return ConditionIndices(predictors, center=center, **limits)
+    return ConditionIndices(
+        predictors,
+        center=flag("center", center),
+        threshold=number("threshold", threshold, least=1),
+        share=number("share", share, most=1),
+    )

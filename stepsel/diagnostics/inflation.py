@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stepsel.arguments import number
 from stepsel.arrays import Floats
 from stepsel.diagnostics.aliasing import Aliases
 from stepsel.diagnostics.predictors import Predictors
@@ -36,7 +37,7 @@ class VifTable(Table):
         -------
         Axes
         """
-        return plot_inflation(self.comparable, threshold, ax)
+        return plot_inflation(self.comparable, number("threshold", threshold), ax)
 
 
 def vif(model: Any, data: Any = None) -> VifTable:
@@ -67,13 +68,10 @@ def vif(model: Any, data: Any = None) -> VifTable:
     predictors = Predictors.of(model, data)
     table = inflation_table(predictors)
     if np.isinf(table["GVIF"]).any():
-        equations = Aliases(predictors).equations
-        wide = len(predictors.names) >= predictors.source.nobs
-        cause = (
-            f"there are {len(predictors.names)} columns on {predictors.source.nobs} rows"
-            if wide
-            else listing(equations, 4)
-        )
+        if len(predictors.names) >= predictors.source.nobs:
+            cause = f"there are {len(predictors.names)} columns on {predictors.source.nobs} rows"
+        else:
+            cause = listing(Aliases(predictors).equations, 4)
         warn(f"Some columns are exactly collinear, so their inflation is infinite: {cause}.")
     return table
 

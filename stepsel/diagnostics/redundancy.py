@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import number, whole_number
+from stepsel.arguments import flag, number, whole_number
 from stepsel.arrays import Floats, Ints
 from stepsel.design.columns import Factor
 from stepsel.design.encoding import Encoding
@@ -166,5 +166,5 @@ def redun(formula: Any, data: Any = None, *, r2: float = 0.9, nk: int = 3, tline
             "redundant. Use fewer variables or a smaller nk."
         )
     problem = Problem.standardize(reduce_sample(expanded, blocks), intercept=True)
-    is_linear = [tlinear and label in matrices for label in labels]
+    is_linear = [flag("tlinear", tlinear) and label in matrices for label in labels]
     return Redundancy(labels, _Predictability(problem, layout, is_linear), number("r2", r2, most=1))

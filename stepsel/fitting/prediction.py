@@ -12,7 +12,7 @@ from stepsel.design.frame import Frame
 from stepsel.design.rows import numeric_offset, read_numbers
 from stepsel.design.sample import Sample
 from stepsel.design.variables import with_known_levels
-from stepsel.errors import FitWarning, listing, warn
+from stepsel.errors import DataError, FitWarning, listing, warn
 from stepsel.fitting.many_levels import eliminated_term
 from stepsel.fitting.specification import Specification
 from stepsel.formula.coding import Block
@@ -46,6 +46,8 @@ class NewRows(NamedTuple):
 
 def new_rows(spec: Specification, data: Any, offset: Any = None) -> NewRows:
     if data is None:
+        if offset is not None:
+            raise DataError("offset= goes with newdata; the model's own rows already have theirs.")
         source = row_source(spec.source, "predict without newdata")
         own = np.zeros(source.nobs) if source.sample.offset is None else source.sample.offset
         return NewRows(source.sample, spec.blocks, own, np.zeros(source.nobs, bool), source.index, None)

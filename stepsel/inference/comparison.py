@@ -1,6 +1,6 @@
 """Several selectors side by side, on the same folds."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -171,7 +171,7 @@ def compare_selectors(
     first = model_of(start)
     if selectors is None:
         selectors = _defaults(space)
-    elif isinstance(selectors, str) or not len(selectors):
+    elif isinstance(selectors, str) or not isinstance(selectors, Collection) or not len(selectors):
         raise StepselError(f"selectors must be a list of names, or a dict; got {selectors!r}.")
     results = {}
     for name, selector in selectors.items() if isinstance(selectors, Mapping) else zip(selectors, selectors):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import share
+from stepsel.arguments import name_list, of_type, share
 from stepsel.design.columns import Factor, interpret
 from stepsel.design.rows import labels_of
 from stepsel.errors import DataError, StepselError, listing, suggestion
@@ -44,8 +44,7 @@ class Effects:
             for label, factor in source.encoding.factors.items()
             for name in self._columns_of.get(label, ())
         }
-        if not isinstance(at, Mapping | None):
-            raise StepselError(f"at must be a dict such as {{'age': 50}}; got {at!r}.")
+        of_type("at", at, Mapping | None, "a dict such as {'age': 50}")
         self._at = {self._known(name): _as_list(name, values) for name, values in (at or {}).items()}
         self._held = {name: self._at.get(name) or [self._typical(name)] for name in names}
         offset = source.dataset.options.offset
@@ -54,6 +53,7 @@ class Effects:
             self._options |= {"interval": "confidence", "level": share("level", level)}
 
     def table(self, term: str) -> pd.DataFrame:
+        of_type("term", term, str, "the name of a term or a column")
         grid, predictions = self._predict(self._columns_in(term))
         return pd.concat([grid, predictions], axis=1)
 
@@ -64,7 +64,7 @@ class Effects:
             largest = [one for one in joined if not any(set(one) < set(other) for other in joined)]
             groups = list({frozenset(one): one for one in largest}.values())
         else:
-            groups = [self._columns_in(term) for term in ([terms] if isinstance(terms, str) else terms)]
+            groups = [self._columns_in(term) for term in name_list("terms", terms)]
         if not groups:
             raise StepselError(f"There is no term whose effect could be drawn; the model is {self._model.formula}.")
         if len(groups) > _MOST_PANELS:
@@ -79,7 +79,8 @@ class Effects:
         is_curve = self._is_continuous(along)
         seen = self._data[along].to_numpy() if is_curve else None
         count = len(grid[along].unique())
-        x = grid[along].to_numpy()[:count]
+        values = grid[along].to_numpy()[:count]
+        x = values if is_curve else list(map(_printed, values))
         groups = {
             ", ".join(_printed(value) for value in grid[others].iloc[start]): predictions[start : start + count]
             for start in range(0, len(grid), count)
@@ -89,12 +90,12 @@ class Effects:
             name += f" ({count} commonest of {levels})"
         by = ", ".join(others)
         if list(predictions.columns[:1]) == ["fit"]:
-            yield Panel(name, x if is_curve else list(map(_printed, x)), seen, groups, by)
+            yield Panel(name, x, seen, groups, by)
             return
         for group, chances in groups.items():
             curves = {str(outcome): pd.DataFrame({"fit": chances[outcome]}) for outcome in chances}
             title = f"{by} = {group}" if others else ""
-            yield Panel(name, x if is_curve else list(map(_printed, x)), seen, curves, "", title)
+            yield Panel(name, x, seen, curves, "", title)
 
     def _predict(
         self, columns: list[str], most_levels: tuple[int | None, int | None] = (None, None)
@@ -147,7 +148,7 @@ class Effects:
         """Read a term's label, a column's name, or several variables joined by colons."""
         formula = self._model.spec.formula
         parts = dict(zip(formula.labels, formula.terms)).get(term) or ([term] if term in self._data else None)
-        columns = (self._columns_of.get(part) or [self._known(part)] for part in parts or str(term).split(":"))
+        columns = (self._columns_of.get(part) or [self._known(part)] for part in parts or term.split(":"))
         return list(dict.fromkeys(name for names in columns for name in names))
 
     def _known(self, name: str) -> str:

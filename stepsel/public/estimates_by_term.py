@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from stepsel.arguments import number, one_of, share
+from stepsel.arguments import name_list, number, of_type, one_of, share
 from stepsel.arrays import Floats
 from stepsel.distributions import critical_value, two_sided_p
 from stepsel.errors import StepselError, listing, suggestion
@@ -19,6 +19,7 @@ from stepsel.formula.coding import Block
 from stepsel.formula.tokens import as_prose, column_name
 from stepsel.public.intervals import is_profiled
 from stepsel.report.estimates import Estimates, Row, Sheet, Value
+from stepsel.sources.in_memory import row_source
 
 if TYPE_CHECKING:
     from stepsel.public.models import Model
@@ -65,8 +66,8 @@ class Gathering:
         share("level", self.level)
         one_of("exponentiate", self.exponentiate, (None, True, False))
         one_of("intercept", self.intercept, (None, True, False))
-        if not isinstance(self.labels, Mapping | None):
-            raise StepselError(f"labels must be a dict from variables to their names; got {self.labels!r}.")
+        one_of("method", self.method, (None, "wald", "profile"))
+        of_type("labels", self.labels, Mapping | None, "a dict from variables to their names")
         if isinstance(self.per, Mapping):
             self._units = {name: number(f"per[{name!r}]", size, least=1e-300) for name, size in self.per.items()}
         elif not (self.per is None or (isinstance(self.per, str) and self.per == "sd")):
@@ -89,7 +90,6 @@ class Gathering:
 
     def add_given(self, name: str, contents: "Contents", measures: Mapping[str, float]) -> None:
         """Coefficients that are no ordinary fit: averaged, penalised or shrunk. They have no likelihood to profile."""
-        one_of("method", self.method, (None, "wald", "profile"))
         if self.method == "profile":
             raise StepselError(f"Coefficients that are {contents.made_by} have no profile. Leave method= out.")
         (model,) = contents.predictors
@@ -106,7 +106,7 @@ class Gathering:
         self._has_given = True
         note = _NO_ERRORS if contents.errors is None else _AVERAGED
         for text in filter(None, [note.format(contents.made_by), *contents.notes]):
-            self._notes.setdefault(text, {})[name] = None
+            self._note(name, text)
         self._place(name, model, np.column_stack([params, errors, params - margin, params + margin, p]), measures)
 
     def _place(self, name: str, model: "Model", numbers: Floats, measures: Mapping[str, float]) -> None:
@@ -119,10 +119,10 @@ class Gathering:
         self._meet(model._ordinary.spec)
         if spec.formula.absorbed:
             absorbed = ", ".join(self._label(factor) for factor in spec.formula.absorbed)
-            self._notes.setdefault(f"Fixed effects are absorbed for {absorbed}.", {})[name] = None
+            self._note(name, f"Fixed effects are absorbed for {absorbed}.")
         if spec.formula.strata:
             strata = ", ".join(re.sub(r"^\S*?strata\((.*)\)$", r"\1", self._label(one)) for one in spec.formula.strata)
-            self._notes.setdefault(f"Stratified by {strata}.", {})[name] = None
+            self._note(name, f"Stratified by {strata}.")
         has_constants = not is_ratio if self.intercept is None else self.intercept
         outcomes = classes[1:] if len(spec.fit.levels) > 1 else [None]
         size = spec.fit.has_intercept + spec.fit.slopes.shape[1]
@@ -205,11 +205,11 @@ class Gathering:
 
     def _chosen(self, terms: Sequence[str] | str) -> list[Hashable]:
         chosen: list[Hashable] = []
-        for text in [terms] if isinstance(terms, str) else terms:
-            matches = [term for term in self._terms if _is_called(term, str(text))]
+        for text in name_list("terms", terms):
+            matches = [term for term in self._terms if _is_called(term, text)]
             if not matches:
                 known = [":".join(sorted(term)) for term in self._terms if isinstance(term, frozenset)]
-                hint = suggestion(str(text), known) or f" The terms are {listing(known)}."
+                hint = suggestion(text, known) or f" The terms are {listing(known)}."
                 raise StepselError(f"There is no term {text!r}.{hint}")
             chosen += matches
         return chosen
@@ -223,11 +223,14 @@ class Gathering:
             kind = "Intervals and tests from Student's t"
         self._methods.setdefault(kind, {})[name] = None
         if model._note:
-            self._notes.setdefault(_SELECTED, {})[name] = None
+            self._note(name, _SELECTED)
         if spec.is_robust and "AIC" in measures:
-            self._notes.setdefault(_NOT_ROBUST, {})[name] = None
+            self._note(name, _NOT_ROBUST)
         if spec.fit.state is State.SEPARATED:
-            self._notes.setdefault(_SEPARATED, {})[name] = None
+            self._note(name, _SEPARATED)
+
+    def _note(self, name: str, text: str) -> None:
+        self._notes.setdefault(text, {})[name] = None
 
     def _method_note(self) -> str:
         if len(self._methods) == 1 and not self._has_given:
@@ -302,8 +305,11 @@ def _counts(spec: Specification) -> dict[Hashable, int]:
 
 
 def _deviation(spec: Specification, variable: str) -> float:
-    problem = spec.source.problem([((variable,), ())], intercept=True)
-    deviation = problem.scale[0] / math.sqrt(problem.total_weight * (1 - 1 / spec.source.nobs))
+    source = spec.source
+    if spec.formula.absorbed:  # the variable's own spread is wanted, not what the factors leave of it
+        source = row_source(source).with_sample(replace(source.rows(), absorbed={}))
+    problem = source.problem([((variable,), ())], intercept=True)
+    deviation = problem.scale[0] / math.sqrt(problem.total_weight * (1 - 1 / source.nobs))
     return float(deviation) if problem.vectors[0].any() else 1.0
 
 

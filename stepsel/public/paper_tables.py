@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stepsel.arguments import one_of
+from stepsel.arguments import name_list, one_of
 from stepsel.errors import StepselError, listing
 from stepsel.fitting.specification import Specification
 from stepsel.formula.scope import Bound, Scope
@@ -77,7 +77,7 @@ def regression_table(
     one_of("show", show, ("interval", "se"))
     digits = read_digits(digits)
     named = _named(models)
-    measures = [measures] if isinstance(measures, str) else measures
+    measures = None if measures is None else name_list("measures", measures)
     known = list(dict.fromkeys(name for model in named.values() for name in _measures(model))) if measures else []
     for measure in measures or ():
         one_of("measures", measure, known)

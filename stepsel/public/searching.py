@@ -25,14 +25,16 @@ _NOTES = {
 }
 
 
-def read_rule(criterion: Any, family: Family, *, k: float | None = None, scale: float = 0) -> Rule:
-    """A criterion of None is the family's default."""
+def read_rule(
+    criterion: Any, family: Family, *, k: float | None = None, scale: float = 0, option: str = "criterion"
+) -> Rule:
+    """A criterion of None is the family's default. `option` is its name in messages."""
     rule: Rule
     if criterion is None:
         criterion = "aic" if family.has_scores else PartialF()
     if isinstance(criterion, str):
         name = criterion.lower().removeprefix(family.wording.score_prefix.lower())
-        one_of("criterion", name, NAMED)
+        one_of(option, name, NAMED)
         rule = NAMED[name]
     elif isinstance(criterion, Rule):
         rule = criterion
@@ -42,7 +44,7 @@ def read_rule(criterion: Any, family: Family, *, k: float | None = None, scale: 
         rule = Custom(criterion)
     else:
         raise StepselError(
-            f"criterion must be one of {listing([repr(name) for name in NAMED])}, a PartialF, CrossValidation or "
+            f"{option} must be one of {listing([repr(name) for name in NAMED])}, a PartialF, CrossValidation or "
             f"Holdout, or a function; got {criterion!r}."
         )
     if isinstance(rule, Criterion) and not family.has_scores:

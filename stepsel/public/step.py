@@ -104,7 +104,11 @@ def step(
     direction = direction or ("backward" if scope is None else "both")
     may_add = scope is None or bounds(scope)[1] is not None
     rule = read_rule(criterion, spec.family, k=k, scale=scale)
-    chooser = None if choose is None else as_criterion(read_rule(choose, spec.family), "it cannot be choose=.")
+    chooser = (
+        None
+        if choose is None
+        else as_criterion(read_rule(choose, spec.family, option="choose"), "it cannot be choose=.")
+    )
     steps = whole_number("steps", steps)
     max_size = None if max_size is None else whole_number("max_size", max_size, least=1)
     if len(resolved.start) == len(resolved.terms) and (direction == "forward" or not resolved.terms):

@@ -10,6 +10,8 @@ import pandas as pd
 from stepsel.report.numbers import format_numbers, format_p_values, rounded, stars, zap
 
 Layout = Literal["anova", "coefficients", "matrix", "tests", "frame", "plain", "decimals"]
+# Other layouts name their columns after the user's variables, one of which may be called p.
+_P_COLUMNS = {"coefficients": ["p"], "tests": ["p"], "plain": ["pvalue", "naive_pvalue"]}
 
 
 class Column(NamedTuple):
@@ -40,19 +42,32 @@ def cells_of(table: pd.DataFrame, layout: Layout, digits: int | None = None) -> 
     estimates = _estimates(table) if layout == "coefficients" else {}
     for label, series in table.items():
         name = str(label)
-        if series.dtype.kind in "fiu":
-            values = series.to_numpy(dtype=float, na_value=np.nan).tolist()
-            fixed = None if digits is None else _fixed(name, values, digits)
-            columns.append(Column(name, fixed or estimates.get(name) or _numbers(name, values, layout)))
-        else:
+        is_p = name.startswith("Pr(") or name in _P_COLUMNS.get(layout, ())
+        if series.dtype.kind not in "fiu":
             texts = [" + ".join(item) or "1" if isinstance(item, tuple) else str(item) for item in series]
             columns.append(Column(name, texts, is_left=layout != "frame"))
-    codes = stars(table.iloc[:, -1]) if layout in ("anova", "coefficients") and _is_p(columns[-1].name) else None
+            continue
+        values = series.to_numpy(dtype=float, na_value=np.nan).tolist()
+        if digits is not None:
+            texts = _fixed_p_values(values, max(digits, 1)) if is_p else _fixed(values, digits)
+        elif is_p and layout != "frame":
+            texts = _p_values(values, layout)
+        elif layout == "decimals" and series.dtype.kind != "f":
+            texts = _plain(values)
+        else:
+            texts = estimates.get(name) or _numbers(name, values, layout)
+        columns.append(Column(name, texts))
+    ends_in_test = layout in ("anova", "coefficients") and columns[-1].name.startswith("Pr(")
+    codes = stars(table.iloc[:, -1]) if ends_in_test else None
     return Cells(columns if codes is None else [*columns, Column("", codes, is_left=True)], codes is not None)
 
 
-def _is_p(name: str) -> bool:
-    return name.startswith("Pr(") or name.endswith("pvalue")
+def _p_values(values: list[float], layout: Layout) -> list[str]:
+    if layout == "tests":
+        return format_p_values(values, 2, "NA")
+    if layout == "coefficients":
+        return format_p_values(values, 3, "NA")
+    return format_p_values(values, 4)
 
 
 def _numbers(name: str, values: list[float], layout: Layout) -> list[str]:
@@ -61,25 +76,24 @@ def _numbers(name: str, values: list[float], layout: Layout) -> list[str]:
     if layout == "matrix":
         return format_numbers(values, 4, "NA")
     if layout == "tests":
-        return format_p_values(values, 2, "NA") if name == "p" else format_numbers(rounded(values, 4), 3, "NA")
+        return format_numbers(rounded(values, 4), 3, "NA")
     if layout == "coefficients":
-        is_p = _is_p(name) or name == "p"
-        return format_p_values(values, 3, "NA") if is_p else format_numbers(rounded(values, 3), 4, "NA")
-    if _is_p(name):
-        return format_p_values(values, 4)
-    if layout == "decimals" and name != "df":
+        return format_numbers(rounded(values, 3), 4, "NA")
+    if layout == "decimals":
         return [_each(round(value, 3), ".3f") for value in values]
-    if layout in ("plain", "decimals"):
+    if layout == "plain":
         return _plain(values)
     if name in ("F", "F value", "Cp", "Chisq"):
         return format_numbers(rounded(values, 4), 5)
     return format_numbers(values if name.endswith("Df") else zap(values, 5), 5)
 
 
-def _fixed(name: str, values: list[float], digits: int) -> list[str]:
-    if _is_p(name) or name == "p":
-        least = 10.0 ** -max(digits, 1)
-        return [f"<{least:.{max(digits, 1)}f}" if p < least else _each(p, f".{max(digits, 1)}f") for p in values]
+def _fixed_p_values(values: list[float], digits: int) -> list[str]:
+    least = 10.0**-digits
+    return [f"<{least:.{digits}f}" if p < least else _each(p, f".{digits}f") for p in values]
+
+
+def _fixed(values: list[float], digits: int) -> list[str]:
     is_whole = all(value.is_integer() for value in values if math.isfinite(value))
     return [_each(value, f".{0 if is_whole else digits}f") for value in values]
 

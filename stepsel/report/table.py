@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
-from stepsel.arguments import whole_number
+from stepsel.arguments import file_path, flag, of_type, whole_number
 from stepsel.errors import StepselError
 from stepsel.formula.tokens import as_prose
 from stepsel.report import render
@@ -106,10 +105,12 @@ class Table(pd.DataFrame):  # type: ignore[misc]
         \hline
         \end{tabular}
         """
+        of_type("caption", caption, str | None, "text")
+        of_type("label", label, str | None, "text")
         if label and re.search(r"[\\{}%#~\n]", label):
             raise StepselError(f"A LaTeX label cannot hold a backslash, a brace, %, # or ~; got {label!r}.")
         cells = self._exported_cells(read_digits(digits))
-        return deliver(render.as_latex(cells, caption, label, is_long=longtable) + "\n", buf)
+        return deliver(render.as_latex(cells, caption, label, is_long=flag("longtable", longtable)) + "\n", buf)
 
     def to_markdown(self, buf: Any = None, *, digits: int | None = None) -> str | None:
         """Write the table as a Markdown pipe table.
@@ -148,7 +149,7 @@ def deliver(text: str, buf: Any) -> str | None:
     if hasattr(buf, "write"):
         buf.write(text)
     else:
-        Path(buf).write_text(text, encoding="utf-8")
+        file_path("buf", buf).write_text(text, encoding="utf-8")
     return None
 
 

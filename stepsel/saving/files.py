@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from stepsel.arguments import file_path
 from stepsel.errors import SavedModelError
 from stepsel.saving.values import decoded, encoded
 
@@ -18,7 +19,7 @@ def write(path: Any, model: dict[str, Any]) -> None:
     """Either the whole file is written, or whatever was at `path` stays."""
     body = encoded(model)
     envelope = {"stepsel_format": FORMAT, "written_by": version("stepsel"), "sha256": checksum(body), "model": body}
-    target = Path(path).expanduser().resolve()
+    target = file_path("path", path).resolve()
     with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as folder:
         with open(draft := Path(folder, target.name), "w", encoding="utf-8") as file:
             json.dump(envelope, file, allow_nan=False)
@@ -29,7 +30,7 @@ def write(path: Any, model: dict[str, Any]) -> None:
 
 
 def read(path: Any) -> dict[str, Any]:
-    raw = Path(path).expanduser().read_bytes()
+    raw = file_path("path", path).read_bytes()
     try:
         envelope = json.loads(raw)
     except (ValueError, RecursionError) as error:

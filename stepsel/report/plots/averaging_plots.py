@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stepsel.arrays import Floats
-from stepsel.report.plots.canvas import BLUE, GREY, ORANGE, axes, label_rows, legend_above, stripe_rows, tall
+from stepsel.report.plots.canvas import BLUE, axes, draw_paired_intervals, label_rows, tall
 
 
 def plot_shares(
@@ -43,18 +43,5 @@ def plot_model_weights(membership: pd.DataFrame, weights: Floats, importance: pd
 
 def plot_coefficients(full: pd.DataFrame, conditional: pd.DataFrame, title: str, ax: Any) -> Any:
     """The frames have broom's columns."""
-    width, height = tall(len(full), full.index)
-    ax = axes(ax, (width, min(1.25 * height + 0.3, 30)))
-    stripe_rows(ax, len(full))
-    ax.axvline(0, color=GREY, linewidth=0.8)
-    for table, shift, colour, marker, label in (
-        (full, -0.17, BLUE, "o", "Full average"),
-        (conditional, 0.17, ORANGE, "s", "Where present"),
-    ):
-        rows = np.arange(len(table)) + shift
-        ax.hlines(rows, table["conf.low"], table["conf.high"], color=colour, linewidth=1.2)
-        ax.plot(table["estimate"], rows, marker, color=colour, markersize=4 if len(table) < 40 else 3, label=label)
-    label_rows(ax, full.index)
-    ax.set_xlabel(title)
-    legend_above(ax)
-    return ax
+    columns = ["estimate", "conf.low", "conf.high"]
+    return draw_paired_intervals({"Full average": full[columns], "Where present": conditional[columns]}, title, ax)

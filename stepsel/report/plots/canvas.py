@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from stepsel.arguments import import_extra
+from stepsel.arguments import import_extra, of_type
+from stepsel.arrays import Floats
 from stepsel.errors import StepselError
 from stepsel.formula.tokens import as_prose
 
@@ -17,17 +17,18 @@ BLUE = "#0072B2"
 ORANGE = "#D55E00"
 GREY = "#8C8C8C"
 PALETTE = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255")
+MOST_NAMED_LINES = 2 * len(PALETTE)
 
 _LONGEST_LABEL = 40  # characters
 _CHARACTER = 0.075  # inches, on average, at the default size
 _SMALLEST_FONT = 6  # points
-_MOST_NAMED_LINES = 16
 
 
 def axes(ax: Any, size: tuple[float, float] = (6.4, 4)) -> Any:
     if ax is None:
         ax = import_extra("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
+    _check_axes(ax)
     return ax
 
 
@@ -36,12 +37,28 @@ def grid(ax: Any, rows: int, columns: int, size: tuple[float, float]) -> Any:
     if ax is None:
         pyplot = import_extra("matplotlib.pyplot", "plot")
         return pyplot.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)[1]
+    _check_axes(*np.ravel(ax).tolist())
     if np.size(ax) == rows * columns:
         return np.reshape(ax, (rows, columns))
     if np.ndim(ax) > 0:
         raise StepselError(f"This plot needs {rows} x {columns} axes, or one to divide; got {np.size(ax)}.")
     ax.set_axis_off()
     return ax.get_subplotspec().subgridspec(rows, columns, wspace=0.35, hspace=0.5).subplots(squeeze=False)
+
+
+def panels(ax: Any, count: int, across: int, size: tuple[float, float]) -> Any:
+    """A grid for `count` panels, with any spare axes hidden. As many given axes keep their own arrangement."""
+    is_given = ax is not None and np.size(ax) == count
+    rows, columns = np.atleast_2d(ax).shape if is_given else (math.ceil(count / across), across)
+    places = grid(ax, rows, columns, size)
+    for spare in places.flat[count:]:
+        spare.set_axis_off()
+    return places
+
+
+def _check_axes(*given: Any) -> None:
+    for ax in given:
+        of_type("ax", ax, import_extra("matplotlib.axes", "plot").Axes, "a matplotlib Axes")
 
 
 def tall(rows: int, labels: Iterable[Any] = ()) -> tuple[float, float]:
@@ -156,25 +173,44 @@ def legend_beside(ax: Any, handles: Sequence[Any], labels: Iterable[Any], title:
     ax.legend(handles, shortened(labels), title=heading, frameon=False, fontsize="small", **place)
 
 
-def draw_lines(ax: Any, lines: pd.DataFrame, **style: Any) -> None:
-    """Draw each column against the index. Those that reach furthest from zero are named, and the rest are grey.
+def draw_lines(
+    ax: Any, x: Floats, lines: Floats, owners: Sequence[str], order: Sequence[str], marker: str
+) -> tuple[list[Any], list[str]]:
+    """Draw each column of `lines` in its owner's style, and return a legend's handles and labels.
 
-    The legend stands beside the plot: add `room_for(lines.columns)` to the figure's width.
+    The first owners in `order` are named, and the rest are grey.
     """
-    reach = lines.abs().max().to_numpy()
-    order = np.argsort(-np.nan_to_num(reach), kind="stable")
-    order = order[reach[order] > 0]
-    named, others = order[:_MOST_NAMED_LINES], order[_MOST_NAMED_LINES:]
-    handles = []
-    for place, column in enumerate(named):
-        dashes = "-" if place < len(PALETTE) else "--"
-        handles += ax.plot(lines.iloc[:, column], color=PALETTE[place % len(PALETTE)], linestyle=dashes, **style)
-    labels = list(lines.columns[named])
-    if len(others):
-        handles += ax.plot(lines.iloc[:, others], color="0.82", linewidth=0.8, zorder=0)[:1]
-        labels.append(f"{len(others)} more")
-    if handles:
-        legend_beside(ax, handles, labels)
+    styles: dict[str, dict[str, Any]] = {
+        owner: {"color": PALETTE[place % len(PALETTE)], "linestyle": "-" if place < len(PALETTE) else "--"}
+        for place, owner in enumerate(order[:MOST_NAMED_LINES])
+    }
+    plain = {"color": "0.82", "linewidth": 0.8, "zorder": 0}
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    for column in np.flatnonzero(lines.any(axis=0)).tolist():
+        ax.plot(x, lines[:, column], marker=marker, **styles.get(owners[column], plain))
+    ax.set_ylabel("Coefficient × standard deviation")
+    legend = list(styles.items())
+    if len(order) > len(styles):
+        legend.append((f"{len(order) - len(styles):,} more", plain))
+    return [ax.plot([], [], **style)[0] for _, style in legend], [label for label, _ in legend]
+
+
+def draw_paired_intervals(tables: dict[str, Any], title: str, ax: Any) -> Any:
+    """Two intervals in each row. The two tables' columns are the estimates and the lower and upper ends."""
+    labels = next(iter(tables.values())).index
+    width, height = tall(len(labels), labels)
+    ax = axes(ax, (width, min(1.25 * height + 0.3, 30)))
+    stripe_rows(ax, len(labels))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    for (name, table), shift, colour, marker in zip(tables.items(), (-0.17, 0.17), (BLUE, ORANGE), "os"):
+        rows = np.arange(len(labels)) + shift
+        estimates, lower, upper = table.to_numpy().T
+        ax.hlines(rows, lower, upper, color=colour, linewidth=1.2)
+        ax.plot(estimates, rows, marker, color=colour, markersize=4 if len(labels) < 40 else 3, label=name)
+    label_rows(ax, labels)
+    ax.set_xlabel(title)
+    legend_above(ax)
+    return ax
 
 
 def _lie_level(labels: Sequence[Any], width: float) -> bool:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from stepsel.report.plots.canvas import GREY, PALETTE, grid, label_columns, ratio_scale, room_for, shortened
+from stepsel.report.plots import canvas
+from stepsel.report.plots.canvas import GREY, PALETTE, label_columns, ratio_scale, room_for, shortened
 
 MOST_CURVES = len(PALETTE)
 
@@ -35,11 +36,9 @@ def plot_effects(panels: Sequence[Panel], upward: str, ax: Any, *, is_ratio: boo
     columns = count if count < 4 else 2 if count == 4 else 3 if count <= 12 else 4 if count <= 32 else 5
     columns = min(columns, int(_WIDEST // width))
     rows = math.ceil(count / columns)
-    if ax is not None and np.size(ax) == count:
-        rows, columns = np.atleast_2d(ax).shape
     # Upright names of levels take their room from the figure, not from the panels.
     names = sum(max(map(_room, panels[at : at + columns])) for at in range(0, count, columns))
-    places = grid(ax, rows, columns, (0.6 + width * columns, max(_PANEL[1] * rows, 3) + names))
+    places = canvas.panels(ax, count, columns, (0.6 + width * columns, max(_PANEL[1] * rows, 3) + names))
     for place, panel in zip(places.flat, panels):
         _draw(place, panel, width)
         if is_ratio:
@@ -49,8 +48,6 @@ def plot_effects(panels: Sequence[Panel], upward: str, ax: Any, *, is_ratio: boo
         place.set_ylabel(shortened([upward], 30)[0])
     for place in places[:, 1:].flat:
         place.tick_params(labelleft=False)
-    for place in places.ravel()[count:]:
-        place.set_axis_off()
     return places[0, 0] if count == 1 else places
 
 

@@ -11,6 +11,7 @@ from stepsel.report.plots.canvas import (
     GREY,
     ORANGE,
     axes,
+    draw_paired_intervals,
     label_rows,
     legend_above,
     stripe_rows,
@@ -80,18 +81,8 @@ def plot_intervals(tables: Mapping[str, pd.DataFrame], ax: Any) -> Any:
     naive = next(iter(tables.values()))
     margins = (naive["upper"] - naive["lower"]) / 2
     scaled = {name: table[["estimate", "lower", "upper"]].div(margins, axis=0) for name, table in tables.items()}
-    width, height = tall(len(naive), naive.index)
-    ax = axes(ax, (width, 1.3 * height))
-    stripe_rows(ax, len(naive))
-    ax.axvline(0, color=GREY, linestyle=":")
     reach = 4 * np.nanmax(next(iter(scaled.values())).abs().to_numpy(), initial=1)
-    for (name, table), shift, colour in zip(scaled.items(), (-0.2, 0.2), (ORANGE, BLUE)):
-        rows = np.arange(len(table)) + shift
-        ax.hlines(rows, table["lower"].clip(-reach, reach), table["upper"].clip(-reach, reach), color=colour)
-        ax.plot(table["estimate"].to_numpy(), rows, "o", color=colour, markersize=4, label=name)
-    if len(naive):
-        ax.set_xlim(*np.clip(ax.get_xlim(), -reach, reach))
-    label_rows(ax, naive.index)
-    ax.set_xlabel("Coefficient, in its naive margins of error")
-    legend_above(ax)
+    clipped = {name: table.clip(-reach, reach) for name, table in scaled.items()}
+    ax = draw_paired_intervals(clipped, "Coefficient, in its naive margins of error", ax)
+    ax.set_xlim(*np.clip(ax.get_xlim(), -reach, reach))
     return ax

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stepsel.report.plots.canvas import (
     BLUE,
-    GREY,
     ORANGE,
     axes,
     draw_lines,
     label_columns,
+    legend_beside,
     literal,
     room_for,
     size_for_columns,
@@ -30,9 +31,11 @@ def plot_criterion(values: Sequence[float], moves: Sequence[str], name: str, cho
 
 def plot_coefficients(path: pd.DataFrame, moves: Sequence[str], ax: Any) -> Any:
     ax = _path_axes(moves, ax, beside=room_for(path.columns))
-    ax.axhline(0, color=GREY, linewidth=0.8)
-    draw_lines(ax, path, marker=".")
-    ax.set_ylabel("Coefficient × standard deviation")
+    reach = path.abs().max()
+    order = reach[reach > 0].sort_values(ascending=False, kind="stable").index.tolist()
+    handles, labels = draw_lines(ax, np.arange(len(path)), path.to_numpy(), path.columns, order, marker=".")
+    if handles:
+        legend_beside(ax, handles, labels)
     return ax
 
 

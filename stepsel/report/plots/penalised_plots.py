@@ -10,16 +10,16 @@ from stepsel.arrays import Floats, Ints
 from stepsel.report.plots.canvas import (
     BLUE,
     GREY,
+    MOST_NAMED_LINES,
     ORANGE,
-    PALETTE,
     axes,
+    draw_lines,
     label_rows,
     legend_beside,
     room_for,
     tall,
 )
 
-_MOST_NAMED = 2 * len(PALETTE)
 _MOST_ROWS = 40
 
 
@@ -27,24 +27,10 @@ def plot_path(
     lambdas: Floats, slopes: Floats, owners: Sequence[str], order: Sequence[str], marks: Mapping[str, float], ax: Any
 ) -> Any:
     """`slopes` has a column for each coefficient, whose term is in `owners`. The first terms of `order` are named."""
-    ax = axes(ax, (6.8 + room_for([*order[:_MOST_NAMED], *marks]), 4.6))
-    styles: dict[str, dict[str, Any]] = {
-        term: {"color": PALETTE[place % len(PALETTE)], "linestyle": "-" if place < len(PALETTE) else "--"}
-        for place, term in enumerate(order[:_MOST_NAMED])
-    }
-    plain = {"color": "0.82", "linewidth": 0.8, "zorder": 0}
-    ax.axhline(0, color=GREY, linewidth=0.8)
-    for column in np.flatnonzero(slopes.any(axis=0)).tolist():
-        ax.plot(lambdas, slopes[:, column], marker="." if len(lambdas) < 3 else "", **styles.get(owners[column], plain))
-    handles = [ax.plot([], [], **style)[0] for style in styles.values()]
-    labels = list(styles)
-    if len(order) > len(styles):
-        handles += ax.plot([], [], **plain)
-        labels.append(f"{len(order) - len(styles):,} more")
+    ax = axes(ax, (6.8 + room_for([*order[:MOST_NAMED_LINES], *marks]), 4.6))
+    handles, labels = draw_lines(ax, lambdas, slopes, owners, order, marker="." if len(lambdas) < 3 else "")
     _lambda_axis(ax, lambdas)
-    handles += _mark(ax, marks)
-    ax.set_ylabel("Coefficient × standard deviation")
-    legend_beside(ax, handles, [*labels, *marks])
+    legend_beside(ax, handles + _mark(ax, marks), [*labels, *marks])
     return ax
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stepsel.arrays import Floats
-from stepsel.report.plots.canvas import BLUE, GREY, ORANGE, axes, grid, legend_above, shortened, whole_ticks
+from stepsel.report.plots.canvas import BLUE, GREY, ORANGE, axes, legend_above, panels, shortened, whole_ticks
 
 _STYLES: dict[str, dict[str, Any]] = {
     "apparent": {"color": ORANGE, "linestyle": "--"},
@@ -67,11 +67,7 @@ def _panels(curves: pd.DataFrame, ax: Any) -> Any:
         return axes(ax, (5.2, 5))
     count = len(curves.index.unique(0))
     across = 2 if count == 4 else min(count, _PANELS_ACROSS)
-    down = math.ceil(count / across)
-    panels = grid(ax, down, across, (3.6 * across, 3.5 * down))
-    for spare in panels.flat[count:]:
-        spare.set_axis_off()
-    return panels
+    return panels(ax, count, across, (3.6 * across, 3.5 * math.ceil(count / across)))
 
 
 def _drawn(curves: pd.DataFrame, labels: Mapping[str, str], ax: Any) -> Iterator[tuple[Any, pd.DataFrame]]:
