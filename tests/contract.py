@@ -1,6 +1,7 @@
 """Every family, on every source, through every function. Run it to rewrite the manual's table.
 
 A cell is "yes" if it gives the refit engine's answer on a pandas frame, and "no" if it is refused by name.
+Imputations have answers of their own: the refit engine's on them, or what pooling the ordinary fits by hand gives.
 """
 
 import re
@@ -43,6 +44,12 @@ def frame():
     return data.assign(fold=np.arange(ROWS) % 3)
 
 
+def imputed_frames():
+    """Three, which differ in a third of the values of b."""
+    rng = np.random.default_rng(1)
+    return [frame().assign(b=frame().b + (frame().fold == 0) * rng.normal(0, 0.5, ROWS)) for _ in range(3)]
+
+
 def of_glm(response, family, **options):
     return lambda right, data: s.glm(f"{response} ~ {right}", data, family, **options)
 
@@ -83,6 +90,7 @@ SOURCES = {
     "statsmodels": lambda family: FAMILIES[family][1](frame()),
     "Dask": lambda family: FAMILIES[family][0](RIGHT, dd.from_pandas(frame(), npartitions=2)),
     "Moments": lambda family: FAMILIES[family][0](RIGHT, s.Moments.from_frame(frame())),
+    "Imputations": lambda family: FAMILIES[family][0](RIGHT, s.Imputations(imputed_frames())),
 }
 
 
@@ -104,7 +112,7 @@ def first_table(function, model, engine):
         table = search(
             start, engine, RIGHT, steps=1, direction="backward" if function is s.drop1 else "forward", test="Chisq"
         ).tables[0]
-    return table["Pr(>Chi)"].dropna().sort_values()
+    return table.filter(like="Pr(").iloc[:, 0].dropna().sort_values()
 
 
 def every_model(model):
@@ -145,9 +153,26 @@ def average(model, engine):
     return [weights[[term in terms for terms in models["terms"]]].sum() / weights.sum() for term in TERMS]
 
 
+def is_pooled(model):
+    return hasattr(model, "by_imputation")
+
+
+def d1_of_b_and_c(models):
+    """The F of Li, Raghunathan and Rubin (1991)."""
+    names = models[0].params.filter(regex="(^|:)[bc]$").index
+    estimates = np.array([one.params[names] for one in models])
+    precision = np.linalg.inv(np.mean([one.vcov().loc[names, names] for one in models], axis=0))
+    increase = (1 + 1 / len(models)) * np.trace(np.cov(estimates.T) @ precision) / len(names)
+    mean = estimates.mean(axis=0)
+    return mean @ precision @ mean / (len(names) * (1 + increase))
+
+
 def anova(model, engine):
     if engine == "auto":
-        return s.anova(s.update(model, "~ a"), model).filter(["Sum of Sq", "Deviance", "LR stat.", "Chisq"]).iloc[1]
+        statistics = ["F", "F value"] if is_pooled(model) else ["Sum of Sq", "Deviance", "LR stat.", "Chisq"]
+        return s.anova(s.update(model, "~ a"), model).filter(statistics).iloc[1]
+    if is_pooled(model):
+        return [d1_of_b_and_c(model.by_imputation)]
     deviances = every_model(model)["deviance"]
     return [deviances.iloc[1] - deviances.iloc[-1]]
 
@@ -166,7 +191,18 @@ def saved(result):
 
 
 def on_result(function):
-    return lambda model, engine: function(search(model, engine, k=1))
+    def of_search(model, engine):
+        options = {"criterion": s.PartialF(p_enter=0.3, p_remove=0.3)} if is_pooled(model) else {"k": 1}
+        return function(search(model, engine, **options))
+
+    return of_search
+
+
+def summary(model, engine):
+    if engine == "refit" and is_pooled(model):
+        terms = " + ".join(on_result(lambda result: result.terms)(model, engine))
+        return np.mean([s.update(one, f"~ {terms}").params for one in model.by_imputation], axis=0)
+    return on_result(lambda result: result.summary().coefficients.iloc[:, 0])(model, engine)
 
 
 SEEDED = {"seed": 0, "progress": False}
@@ -187,12 +223,13 @@ FUNCTIONS = {
     "`average_models`": average,
     "`lasso`": lasso,
     "`vif`": on_result(lambda result: s.vif(result)["GVIF"]),
-    "`summary`": on_result(lambda result: result.summary().coefficients.iloc[:, 0]),
+    "`summary`": summary,
     "`predict`": on_result(lambda result: result.predict(frame().head(4))),
     "`results`": on_result(lambda result: result.results.params),
     "`regression_table`": on_result(lambda result: s.regression_table(result).estimates["estimate"]),
     "`save`": on_result(saved),
     "`performance`": on_result(s.performance),
+    "`performance` on new rows": on_result(lambda result: s.performance(result, frame().head(60))),
     "`choose_size`": on_result(lambda result: s.choose_size(result, folds=2, **SEEDED).table["error"]),
     "`bootstrap`": on_result(lambda result: s.bootstrap(result, n=3, **SEEDED).optimism["test"]),
     "`cross_validate`": on_result(lambda result: s.cross_validate(result, folds=2, **SEEDED).error),
@@ -201,18 +238,19 @@ FUNCTIONS = {
     "`selective_inference`": on_result(lambda result: s.selective_inference(result, progress=False)["pvalue"]),
 }
 # A refusal must name what stands in the way: the kind of data, or the kind of model.
-CAUSES = r"Dask|summary statistics|(linear|binomial|poisson|gamma|Cox|ordinal|multinomial)\b.* (model|GLM)"
+CAUSES = r"Dask|imputations|summary statistics|(linear|binomial|poisson|gamma|Cox|ordinal|multinomial)\b.* (model|GLM)"
 
 
 @cache
-def expected(family, function):
-    return FUNCTIONS[function](SOURCES["pandas"](family), "refit")
+def expected(family, function, source):
+    return FUNCTIONS[function](SOURCES[source](family), "refit")
 
 
 @cache
 def column(family, source):
     """Whether each function works. A wrong answer, or a refusal that names no cause, is an error."""
     works = {}
+    reference = source if source == "Imputations" else "pandas"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for name, function in FUNCTIONS.items():
@@ -223,7 +261,11 @@ def column(family, source):
                 works[name] = False
             else:
                 assert_allclose(
-                    np.asarray(ours, float), np.asarray(expected(family, name), float), 2e-5, 1e-6, err_msg=name
+                    np.asarray(ours, float),
+                    np.asarray(expected(family, name, reference), float),
+                    2e-5,
+                    1e-6,
+                    err_msg=name,
                 )
                 works[name] = True
     return works
