@@ -36,17 +36,17 @@ from .families.ordinal.polr import polr
 from .families.pooled.imputations import Imputations
 from .families.pooled.pooled_model import PooledModel
 from .families.pooled.separate_searches import SeparateSearches, step_by_imputation
+from .inference.bootstrapping import Bootstrap, bootstrap
 from .inference.comparison import SelectorComparison, compare_selectors
+from .inference.cross_validation import CrossValidated, cross_validate
 from .inference.importance import RelativeImportance, relative_importance
 from .inference.performance import performance
 from .inference.permutation import PermutationTest, permutation_test
 from .inference.selective import SelectiveTable, selective_inference
 from .inference.sizes import ChosenSize, choose_size
 from .inference.splitting import SplitSample, split_sample
-from .inference.stability import Bootstrap, bootstrap
-from .inference.stable_terms import StabilitySelection, stability_selection
+from .inference.stability import StabilitySelection, stability_selection
 from .inference.validated import Shrunk
-from .inference.validation import CrossValidated, cross_validate
 from .public.accepting import update
 from .public.anova import anova
 from .public.averaging import average_models

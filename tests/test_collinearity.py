@@ -191,3 +191,9 @@ def test_condition_indices_describe_what_absorbed_factors_leave(highway):
 def test_component_regression_refuses_absorbed_factors(highway):
     with pytest.raises(StepselError, match="absorbed htype"):
         pcr("rate ~ slim + acpt | htype", highway, n_components=1)
+
+
+def test_a_variable_that_absorbed_factors_determine_is_redundant(highway):
+    model = lm("rate ~ slim + main | htype", highway.assign(main=2.0 * (highway.htype == "pa")))
+    assert redun(model).dropped == ["main"]
+    assert collinearity(model).alias.equations == ["main = effects of htype"]

@@ -1,6 +1,6 @@
 """Exact linear dependencies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,8 +37,7 @@ class Aliases(Report):
             spread = problem.scale[aliased] / np.sqrt(problem.total_weight) * combinations.any(axis=1)
             noise = SAME_ARITHMETIC * (np.abs(slopes) @ np.abs(means[solution.kept])) + NEGLIGIBLE_PART * spread
             self.table.insert(0, "Intercept", np.where(np.abs(constants) > noise, constants, 0))
-        rest = f" + effects of {', '.join(absorbed)}" if absorbed else ""
-        self.equations = [_equation(str(name), row[row != 0]) + rest for name, row in self.table.iterrows()]
+        self.equations = [_equation(str(name), row[row != 0], absorbed) for name, row in self.table.iterrows()]
 
     def __len__(self) -> int:
         return len(self.equations)
@@ -50,7 +49,7 @@ class Aliases(Report):
         return self.equations or ["No column is an exact combination of others."]
 
 
-def _equation(name: str, coefficients: pd.Series) -> str:
+def _equation(name: str, coefficients: pd.Series, absorbed: Sequence[str]) -> str:
     parts = []
     for column, value in coefficients.items():
         size = f"{abs(value):.7g}"
@@ -58,6 +57,8 @@ def _equation(name: str, coefficients: pd.Series) -> str:
             "-" if value < 0 else "+",
             size if column == "Intercept" else column if size == "1" else f"{size}*{column}",
         ]
+    if absorbed:
+        parts += ["+", f"effects of {', '.join(absorbed)}"]
     return f"{name} = " + ("-" * (parts[0] == "-") + " ".join(parts[1:]) if parts else "0")
 
 

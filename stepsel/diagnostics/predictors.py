@@ -17,7 +17,7 @@ from stepsel.sources.base import Source
 from stepsel.sources.opening import open_data
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Predictors:
     source: Source
     formula: Formula

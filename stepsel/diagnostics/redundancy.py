@@ -47,10 +47,12 @@ class _Predictability:
         if len(solution.kept) < solution.width or np.abs(solution.inverse).max() > 1e5:
             return np.array([self.given([one], [other for other in variables if other != one])[0] for one in variables])
         # A variable's dual vectors span just the part of it that the others leave unexplained.
-        duals = np.split(solution.dual_basis(), np.cumsum([len(self._columns[one]) for one in variables])[:-1])
-        return np.array(
-            [_explained(self._targets[one] @ np.linalg.qr(dual.T)[0]) for one, dual in zip(variables, duals)]
-        )
+        duals = solution.dual_basis()
+        shares = np.ones(len(variables))
+        for places, columns in Layout([len(self._columns[one]) for one in variables]).groups:
+            bases = np.linalg.qr(duals[columns].swapaxes(1, 2))[0]
+            shares[places] = [_explained(self._targets[variables[at]] @ basis) for at, basis in zip(places, bases)]
+        return shares
 
     def given(self, targets: list[int], variables: list[int]) -> Floats:
         basis = np.linalg.qr(self._problem.vectors[self._solve(variables).columns].T)[0]
@@ -64,7 +66,8 @@ class _Predictability:
 
 
 def _explained(residuals: Floats) -> float:
-    return float(np.clip(1 - np.linalg.eigvalsh(residuals @ residuals.T)[0], 0, 1))
+    """Nothing is left to explain of a variable that absorbed factors determine."""
+    return max(0.0, 1 - max(0.0, np.linalg.eigvalsh(residuals @ residuals.T)[0])) if len(residuals) else 1.0
 
 
 class Redundancy(Report):

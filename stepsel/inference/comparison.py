@@ -11,8 +11,8 @@ from stepsel.arguments import fixed_seed, one_of
 from stepsel.errors import StepselError
 from stepsel.fitting.space import Space
 from stepsel.formula.scope import ScopeLike
+from stepsel.inference.cross_validation import CrossValidated, cross_validate, standard_error
 from stepsel.inference.reruns import Reruns
-from stepsel.inference.validation import CrossValidated, cross_validate, standard_error
 from stepsel.public.accepting import spec_of
 from stepsel.public.best_subsets import best_model
 from stepsel.public.models import Model, model_of

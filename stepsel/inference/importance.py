@@ -11,7 +11,8 @@ from stepsel.arguments import fixed_seed, share, whole_number
 from stepsel.arrays import Floats
 from stepsel.errors import ScopeError
 from stepsel.fitting.space import Space
-from stepsel.inference.repeating import generator, repeat
+from stepsel.inference.repeating import draw, repeat
+from stepsel.inference.reruns import on_rows
 from stepsel.public.accepting import spec_of
 from stepsel.report.plots.averaging_plots import plot_shares
 from stepsel.report.table import Report, Table
@@ -20,8 +21,7 @@ from stepsel.search.averaging.mixture import Request
 from stepsel.search.averaging.orders import Orders
 from stepsel.search.averaging.weighing import Weigher
 from stepsel.search.lattice import Lattice
-from stepsel.sources.clusters import take_units, units
-from stepsel.sources.in_memory import row_source
+from stepsel.sources.clusters import take_units
 
 _MOST_MODELS = 2**21
 
@@ -161,12 +161,7 @@ def _shares(space: Space, orders: Orders, progress: bool = False) -> Floats:
     return orders.mean_gains(models.masks, models.deviances) / models.deviances.max()
 
 
-def _resampled(space: Space, orders: Orders, seed: int, jobs: range) -> list[Floats | None]:
-    source = row_source(space.source)
-    size = units(source.sample)[1]
-    outcomes: list[Floats | None] = []
-    for job in jobs:
-        drawn = generator(seed, job).integers(size, size=size)
-        resampled = space.on(source.with_sample(take_units(source.sample, drawn)))
-        outcomes.append(_shares(resampled, orders) if resampled.problem.response.any() else None)
-    return outcomes
+def _resampled(space: Space, orders: Orders, seed: int, job: int) -> Floats | None:
+    sample = space.source.rows()
+    resampled = on_rows(space, take_units(sample, draw(sample, seed, job)))
+    return _shares(resampled, orders) if resampled.problem.response.any() else None

@@ -11,9 +11,9 @@ from stepsel.arguments import fixed_seed, whole_number
 from stepsel.arrays import Floats
 from stepsel.design.sample import Sample
 from stepsel.fitting.family import NullResponses
-from stepsel.inference.repeating import generator, repeat
+from stepsel.inference.repeating import generator, repeat_in_batches
 from stepsel.inference.reruns import Rerun, Reruns, Troubles
-from stepsel.inference.shared_design import SharedDesign, count_lanes
+from stepsel.inference.stacked_responses import SharedDesign, count_lanes
 from stepsel.report.plots.inference import plot_null_distribution
 from stepsel.report.table import Report, Table
 from stepsel.tolerances import SAME_RESULT
@@ -61,9 +61,7 @@ class PermutationTest(Report):
         }
         yield Table.build(columns, rows, layout="decimals")
         yield f"\np-value: {self.pvalue:.4g}, for the hypothesis that no candidate term matters"
-        yield from self.troubles._replace(failed=0).sentences(len(self.null), "reruns")
-        if self.troubles.failed:
-            yield f"{self.troubles.failed} reruns could not be searched, and count as at least as large."
+        yield from self.troubles.sentences(len(self.null), "reruns", failures="count as at least as large")
 
 
 def permutation_test(
@@ -110,7 +108,7 @@ def permutation_test(
     draw = space.family.null_responses(reruns.sample, space.blocks_of(forced), space.fit(forced))
     lanes = count_lanes(reruns)
     work = partial(_reruns, reruns, forced, draw, seed, SharedDesign(reruns) if lanes else None)
-    outcomes = repeat(
+    outcomes = repeat_in_batches(
         work, count, batch=lanes or 25, title="Permuting", unit="searches", n_jobs=n_jobs, progress=progress
     )
     null, troubles = zip(*outcomes)

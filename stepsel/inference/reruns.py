@@ -1,13 +1,12 @@
 """Runs a procedure again on other rows or another response, and counts what went wrong."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from stepsel.design.columns import Factor
 from stepsel.design.sample import Sample
@@ -15,7 +14,6 @@ from stepsel.errors import DataError, FitError, StepselWarning
 from stepsel.fitting.fit import State
 from stepsel.fitting.many_levels import column_rank
 from stepsel.fitting.space import Space
-from stepsel.formula.coding import Block
 from stepsel.public.accepting import spec_of
 from stepsel.public.models import model_of
 from stepsel.public.procedure import Procedure
@@ -36,15 +34,16 @@ class Troubles(NamedTuple):
     failed: int = 0
 
     @classmethod
-    def total(cls, parts: Any) -> "Troubles":
+    def total(cls, parts: Iterable["Troubles"]) -> "Troubles":
         return cls(*np.sum([cls(), *parts], axis=0).tolist())
 
-    def sentences(self, count: int, unit: str) -> list[str]:
+    def sentences(self, count: int, unit: str, failures: str = "are left out") -> list[str]:
+        """`failures` says what becomes of the reruns that failed."""
         endings = (
             "lost a level of a factor; they are kept, without that coefficient",
             "were singular where the data are not; they are kept, with the aliased coefficients at zero",
             "met a fit that was separated or did not converge; they are kept",
-            "could not be searched at all, and are left out",
+            f"could not be searched at all, and {failures}",
         )
         return [f"{some} of {count} {unit} {ending}." for some, ending in zip(self, endings) if some]
 
@@ -59,7 +58,7 @@ class Rerun(NamedTuple):
         return max(0.0, 1 - self.selection.fit.deviance / self.space.null_deviance)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reruns:
     """A procedure whose rows are in memory."""
 
@@ -98,32 +97,12 @@ class Reruns:
         """The plan of a search that needs only deviances and ranks, so that reruns can go side by side."""
         space = self.space
         plan = self.procedure.selector.stepwise_plan
-        if not self.selects:
-            plan = Plan(space.scope, Aic(), forward=False, backward=False, steps=0) if self._has_spare_rows else None
-        if plan is None or not space.has_fixed_coding(plan.scope.start):
+        if not self.selects and self.rank < space.nobs:
+            plan = Plan(space.scope, Aic(), forward=False, backward=False, steps=0)
+        if plan is None or plan.choose is not None or plan.refits or space.absorbs:
             return None
-        if space.absorbs:
-            return None
-        is_plain = plan.rule.can_stack(space) and plan.choose is None and not plan.refits
-        return plan if is_plain and space.layout.widths.any() else None
-
-    @property
-    def _has_spare_rows(self) -> bool:
-        return self.rank < self.space.nobs
-
-    def names(self, blocks: Sequence[Block]) -> list[str]:
-        """Those of the coefficients."""
-        return self.space.parameter_names(blocks)
-
-    def spreads(self) -> pd.Series:
-        """For each of the upper model's slopes, its column's standard deviation."""
-        space = self.space
-        problem = space.source.problem(space.blocks, intercept=True)
-        count = space.family.predictors(space.source)
-        first = int(self.procedure.selection.fit.has_intercept)
-        names = np.reshape(self.names(space.blocks)[: count * (first + len(problem.scale) - 1)], (count, -1))
-        spreads = problem.spreads
-        return pd.Series(np.tile(spreads, count), names[:, first:].ravel())
+        has_columns = space.has_fixed_coding(plan.scope.start) and space.layout.widths.any()
+        return plan if has_columns and plan.rule.can_stack(space) else None
 
     @property
     def original(self) -> Rerun:
@@ -135,7 +114,7 @@ class Reruns:
 
     def on(self, sample: Sample) -> tuple[Rerun | None, Troubles]:
         """The rerun is None if the selection failed."""
-        space = self.space.on(self.source.with_sample(sample))
+        space = on_rows(self.space, sample)
         is_same_design = sample.values is self.sample.values
         lost_level = not is_same_design and self.loses_level(sample)
         try:
@@ -157,6 +136,10 @@ class Reruns:
             len(whole.used_levels()) > len(Factor.of(sample.values[label], label).used_levels())
             for label, whole in self.factors()
         )
+
+
+def on_rows(space: Space, sample: Sample) -> Space:
+    return space.on(row_source(space.source).with_sample(sample))
 
 
 def _rank(space: Space) -> int:

@@ -1,7 +1,6 @@
 """Reruns a procedure on bootstrap resamples, and scores each one's model on its own rows and on the data."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import compress, count
 from typing import NamedTuple
@@ -14,11 +13,11 @@ from stepsel.fitting.fit import Fit
 from stepsel.fitting.outcomes import Forecast
 from stepsel.formula.coding import Block
 from stepsel.inference.forecasts import bare, forecast_from, forecast_of, measure
-from stepsel.inference.repeating import generator
+from stepsel.inference.repeating import draw
 from stepsel.inference.reruns import Rerun, Reruns, Troubles
 from stepsel.inference.stacked_resamples import StackedFits, count_stacked, search_stacked
 from stepsel.linalg.layout import Layout
-from stepsel.sources.clusters import take_units, units
+from stepsel.sources.clusters import take_units
 from stepsel.sources.designs import varying_columns
 
 
@@ -37,12 +36,6 @@ class Resample(NamedTuple):
     model: tuple[int, ...]
     scores: Floats
     estimates: Callable[[], Estimates]  # put together only if someone asks
-
-
-def draw(sample: Sample, seed: int, job: int) -> Ints:
-    """The rows, or the clusters, of one resample."""
-    _, size = units(sample)
-    return generator(seed, job).integers(size, size=size)
 
 
 def resample(reruns: Reruns, seed: int, jobs: range) -> list[tuple[Resample | None, Troubles]]:
@@ -101,7 +94,7 @@ def _params(reruns: Reruns, rerun: Rerun, troubles: Troubles) -> dict[str, float
         is_lost = ~fit.is_kept & varying_columns(sample, blocks) & reruns.space.fit_blocks(blocks).is_kept
         by_predictor = params[: len(params) - len(fit.extras)].reshape(len(fit.levels), -1)
         _blank_shifted(by_predictor, np.tile(is_lost, (len(by_predictor), 1)), Layout(sample.encoding.widths(blocks)))
-    return dict(zip(reruns.names(blocks), params.tolist()))
+    return dict(zip(reruns.space.parameter_names(blocks), params.tolist()))
 
 
 def _blank_shifted(params: Floats, is_lost: Mask, layout: Layout) -> None:
@@ -119,19 +112,18 @@ def _together(
 ) -> dict[int, tuple[Resample | None, Troubles]]:
     space = reruns.space
     sample = reruns.sample
-    centre = (space.problem.shift + space.problem.rest)[:-1]
-    slopes = np.nan_to_num(stacked.slopes)
-    predictors = stacked.levels[:, None] + slopes @ (sample.matrix(space.blocks) - centre[:, None])
+    predictors = stacked.fit.predictors_on(sample, space.blocks)
     deviance, null_deviance, on_data = stacked.deviances.T
     own = forecast_from(space.family, sample, predictors[:, None], np.empty((len(counts), 0)), deviance)
     scores = _scores(reruns, sample, own, null_deviance, own._replace(deviance=on_data), counts)
 
     first = int(space.intercept)
-    params = np.column_stack([stacked.levels - slopes @ centre, stacked.slopes])[:, 1 - first :]
+    params = stacked.fit.params.reshape(len(counts), -1)
+    params[:, first:][stacked.is_aliased] = np.nan
     _blank_shifted(params, stacked.is_lost, space.layout)
     is_shown = np.pad(stacked.included[:, space.layout.owners], ((0, 0), (first, 0)), constant_values=True)
-    names = np.array(reruns.names(space.blocks), object)
-    estimates = _StackedEstimates(stacked, names, params, is_shown, space.blocks, centre)
+    names = np.array(space.parameter_names(space.blocks), object)
+    estimates = partial(_estimates_of_lane, names, params, is_shown, space.blocks, stacked.fit)
 
     lost_level = np.zeros(len(counts), bool)
     for _, factor in reruns.factors():
@@ -144,18 +136,9 @@ def _together(
     }
 
 
-@dataclass(frozen=True)
-class _StackedEstimates:
-    stacked: StackedFits
-    names: np.ndarray
-    params: Floats
-    is_shown: Mask
-    blocks: Sequence[Block]
-    centre: Floats
-
-    def __call__(self, place: int) -> Estimates:
-        is_shown = self.is_shown[place]
-        has_intercept = len(self.names) > len(self.centre)
-        stacked = self.stacked
-        fit = Fit(stacked.levels[place, None], stacked.slopes[place, None], self.centre, has_intercept, 0, np.nan)
-        return Estimates(dict(zip(self.names[is_shown], self.params[place, is_shown].tolist())), self.blocks, fit)
+def _estimates_of_lane(
+    names: np.ndarray, params: Floats, is_shown: Mask, blocks: Sequence[Block], fit: Fit, lane: int
+) -> Estimates:
+    by_name = dict(zip(names[is_shown[lane]], params[lane, is_shown[lane]].tolist()))
+    own = Fit(fit.levels[lane, None], fit.slopes[lane, None], fit.centre, fit.has_intercept, rank=0, deviance=np.nan)
+    return Estimates(by_name, blocks, own)

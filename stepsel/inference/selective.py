@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from stepsel.arguments import number, share
-from stepsel.arrays import Floats
 from stepsel.distributions import chi2_log_tail, critical_value, f_log_tail
 from stepsel.errors import FitError, ScopeError, StepselError
 from stepsel.fitting.space import Space
@@ -91,14 +90,12 @@ def selective_inference(
         used = naive_sigma = number("sigma", sigma, least=1e-300)
         naive_df = math.inf
     work = partial(_infer, space, path.plan, path.selected, level, used, naive_sigma, naive_df)
-    rows = repeat(
-        work, len(path.selected), batch=1, title="Conditioning", unit="terms", n_jobs=n_jobs, progress=progress
-    )
+    rows = repeat(work, len(path.selected), title="Conditioning", unit="terms", n_jobs=n_jobs, progress=progress)
     heading = (
         f"Inference given the selection, with {100 * level:g}% intervals\n"
         f"sigma = {used:.5g} ({'estimated from the upper model' if sigma is None else 'given'})\n"
     )
-    columns = dict(zip(_COLUMNS, np.array(rows).reshape(-1, len(_COLUMNS)).T))
+    columns = {name: np.array([row.get(name, np.nan) for row in rows], float) for name in _COLUMNS}
     table = SelectiveTable.build(columns, result.terms, heading=heading, layout="plain")
     table.sigma = used
     return table
@@ -131,45 +128,40 @@ def _infer(
     sigma: float,
     naive_sigma: float,
     naive_df: float,
-    jobs: range,
-) -> list[Floats]:
+    place: int,
+) -> dict[str, float]:
+    """The columns that the term at this place among the selected ones has."""
     problem = space.problem
     layout = space.layout
-    rows = []
-    for term in (selected[job] for job in jobs):
-        row = dict.fromkeys(_COLUMNS, math.nan)
-        others = layout.columns([other for other in selected if other != term])
-        columns = np.append(others, layout.of(term))
-        kept, basis = independent(problem.vectors[columns], problem.floors[columns])
-        own = basis[kept >= len(others)]  # the directions that only this term gives the model
-        row["Df"] = df = len(own)
-        if df:
-            effects = own @ problem.response
-            unit = sigma / problem.scale[-1]
-            is_single = layout.widths[term] == 1
-            size = float(effects[0] if is_single else np.linalg.norm(effects))
-            direction = own[0] if is_single else effects @ own / size
-            observed = size / unit
-            if is_single:
-                matters = partial(truncated.normal_gaps_that_matter, observed=observed, level=level)
-            else:
-                matters = partial(truncated.chi_gaps_that_matter, observed=observed, df=df)
-            lowest = -np.inf if is_single else 0.0
-            region = selection_region(
-                space, plan, selected, direction, unit=unit, observed=observed, lowest=lowest, matters=matters
-            )
-            naive = (observed * sigma / naive_sigma) ** 2
-            tail = chi2_log_tail(naive, df) if math.isinf(naive_df) else f_log_tail(naive / df, df, naive_df)  # type: ignore[arg-type]
-            row["naive_pvalue"] = float(np.exp(tail))
-            if is_single:
-                column = layout.starts[term]
-                error = sigma / (problem.scale[column] * (direction @ problem.vectors[column]))
-                margin = critical_value(level, naive_df) * error * (naive_sigma / sigma)
-                row["estimate"] = observed * error
-                row["pvalue"] = truncated.normal_p_value(region, observed)
-                row["lower"], row["upper"] = np.multiply(truncated.normal_interval(region, observed, level), error)
-                row["naive_lower"], row["naive_upper"] = observed * error - margin, observed * error + margin
-            else:
-                row["pvalue"] = truncated.chi_p_value(region, observed, df)
-        rows.append(np.array(list(row.values())))
-    return rows
+    term = selected[place]
+    others = layout.columns([other for other in selected if other != term])
+    columns = np.append(others, layout.of(term))
+    kept, basis = independent(problem.vectors[columns], problem.floors[columns])
+    own = basis[kept >= len(others)]  # the directions that only this term gives the model
+    if not (df := len(own)):
+        return {"Df": 0}
+    effects = own @ problem.response
+    unit = sigma / problem.scale[-1]
+    naive = effects @ effects * (problem.scale[-1] / naive_sigma) ** 2
+    tail = chi2_log_tail(naive, df) if math.isinf(naive_df) else f_log_tail(naive / df, df, naive_df)  # type: ignore[arg-type]
+    row = {"Df": df, "naive_pvalue": float(np.exp(tail))}
+    region_along = partial(selection_region, space, plan, selected, unit=unit)
+
+    if layout.widths[term] > 1:
+        size = float(np.linalg.norm(effects))
+        observed = size / unit
+        matters = partial(truncated.chi_gaps_that_matter, observed=observed, df=df)
+        region = region_along(effects @ own / size, observed=observed, lowest=0.0, matters=matters)
+        return row | {"pvalue": truncated.chi_p_value(region, observed, df)}
+
+    observed = float(effects[0]) / unit
+    matters = partial(truncated.normal_gaps_that_matter, observed=observed, level=level)
+    region = region_along(own[0], observed=observed, lowest=-np.inf, matters=matters)
+    column = layout.starts[term]
+    error = sigma / (problem.scale[column] * (own[0] @ problem.vectors[column]))
+    margin = critical_value(level, naive_df) * error * (naive_sigma / sigma)
+    row["estimate"] = observed * error
+    row["pvalue"] = truncated.normal_p_value(region, observed)
+    row["lower"], row["upper"] = np.multiply(truncated.normal_interval(region, observed, level), error)
+    row["naive_lower"], row["naive_upper"] = observed * error - margin, observed * error + margin
+    return row

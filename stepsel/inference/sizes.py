@@ -14,6 +14,7 @@ from stepsel.fitting.space import Space
 from stepsel.fitting.specification import Specification
 from stepsel.formula.scope import Scope
 from stepsel.inference.repeating import repeat
+from stepsel.inference.reruns import on_rows
 from stepsel.public.models import model_of, selection_note
 from stepsel.public.procedure import Procedure
 from stepsel.public.results import Selected, StepResult
@@ -43,7 +44,7 @@ class _Curve(NamedTuple):
         return best if rule == "min" else int(np.argmax(self.errors <= self.errors[best] + self.standard_errors[best]))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class _BySize(Selector):
     """`plan` finds a model of each size, up to `largest` columns."""
 
@@ -62,8 +63,8 @@ class _BySize(Selector):
         sizes, models = self._models(space)
         weights = np.bincount(numbers, source.sample.prior_weights)
         work = partial(self._held_out, space, numbers, sizes)
-        options: dict[str, Any] = {"title": "Cross-validating", "unit": "folds", "n_jobs": n_jobs, "progress": progress}
-        means = np.array(repeat(work, len(weights), batch=1, **options)) / weights[:, None]
+        deviances = repeat(work, len(weights), title="Cross-validating", unit="folds", n_jobs=n_jobs, progress=progress)
+        means = np.array(deviances) / weights[:, None]
         shares = weights / weights.sum()
         errors = np.nan_to_num(shares @ means, nan=np.inf, posinf=np.inf)
         if np.isinf(errors).all():
@@ -91,23 +92,17 @@ class _BySize(Selector):
         count = max(int(np.sum(sizes <= self.largest)), 1)
         return sizes[:count], [models[place] for place in places[:count]]
 
-    def _held_out(self, space: Space, numbers: Ints, sizes: Ints, jobs: range) -> list[Floats]:
+    def _held_out(self, space: Space, numbers: Ints, sizes: Ints, fold: int) -> Floats:
         """Where factors make a fold's sizes skip one, the next smaller model stands in."""
-        source = row_source(space.source)
-        deviances = []
-        for fold in jobs:
-            is_held_out = numbers == fold
-            training = space.on(source.with_sample(source.sample.take(~is_held_out)))
-            own_sizes, models = self._models(training)
-            places = np.maximum(np.searchsorted(own_sizes, sizes, side="right") - 1, 0)
-            by_place = {
-                place: space.family.held_out_deviance(
-                    source.sample, is_held_out, *Selection.of(training, models[place])[1:]
-                )
-                for place in set(places.tolist())
-            }
-            deviances.append(np.array([by_place[place] for place in places.tolist()]))
-        return deviances
+        sample = space.source.rows()
+        is_held_out = numbers == fold
+        training = on_rows(space, sample.take(~is_held_out))
+        own_sizes, models = self._models(training)
+        standing_in = np.maximum(np.searchsorted(own_sizes, sizes, side="right") - 1, 0)
+        places, by_size = np.unique(standing_in, return_inverse=True)
+        fits = (Selection.of(training, models[place]) for place in places)
+        deviances = [space.family.held_out_deviance(sample, is_held_out, one.blocks, one.fit) for one in fits]
+        return np.array(deviances)[by_size]
 
 
 class _Unstopped:

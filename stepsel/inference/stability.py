@@ -1,273 +1,177 @@
-"""The bootstrap: how stable is the selection, and how optimistic is its fit?"""
+"""Stability selection: the terms that a selector keeps on most halves of the rows."""
 
-from collections import Counter
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import fixed_seed, whole_number
-from stepsel.arrays import Floats
-from stepsel.errors import DataError, FitError, FitWarning, warn
-from stepsel.fitting.outcomes import Observed
-from stepsel.inference.curves import Calibration, Roc, expected_on
-from stepsel.inference.forecasts import forecast_of, without_noise
-from stepsel.inference.repeating import repeat
+from stepsel.arguments import fixed_seed, number, whole_number
+from stepsel.arrays import Mask
+from stepsel.errors import FitError, StepselError
+from stepsel.inference.repeating import generator, repeat
 from stepsel.inference.reruns import Reruns, Troubles
-from stepsel.inference.resampling import Resample, draw, resample, score
-from stepsel.inference.stacked_resamples import count_stacked
-from stepsel.inference.validated import Validated
-from stepsel.report.plots.inference import plot_coefficient_spread, plot_shares
-from stepsel.report.table import Table
-from stepsel.sources.clusters import is_clustered, take_units
+from stepsel.public.models import Model, model_of, selection_note
+from stepsel.report.plots.penalised_plots import plot_stability
+from stepsel.report.table import Report, Table
+from stepsel.sources.folds import Folds
+from stepsel.tolerances import SAME_RESULT
 
-_PERCENTILES = {"2.5%": 0.025, "median": 0.5, "97.5%": 0.975}
+_MOST_LEFT_OUT = 5  # of the terms below the threshold, in a printout
 
 
-class Bootstrap(Validated):
-    """The outcome of `bootstrap`.
+class StabilitySelection(Report):
+    """The outcome of `stability_selection`.
 
     Attributes
     ----------
-    n : int
-        The number of resamples drawn.
-    seed : int
-        The seed that repeats them.
-    troubles : tuple
-        How many of them `lost_level`, were `singular`, met a `doubtful` fit, or `failed`.
+    shares : Series
+        For each term that is not forced, the share of halves that select it, the largest first.
+    terms : list of str
+        Those whose share reaches `threshold`, and the forced ones.
+    mean_size : float
+        How many terms a half selects on average, the forced ones not counted.
+    bound : float
+        The most false selections to expect among `terms` (Meinshausen and Bühlmann 2010).
+    unimodal_bound : float
+        Shah and Samworth's (2013) tighter bound. It also assumes that the share of pairs in which both halves select
+        a false term has a unimodal distribution.
     """
 
-    _label = "Corrected"
-
-    def __init__(self, reruns: Reruns, outcomes: list[tuple[Resample | None, Troubles]], seed: int) -> None:
-        self.n = len(outcomes)
+    def __init__(self, reruns: Reruns, included: Mask, threshold: float, troubles: Troubles, seed: int) -> None:
+        procedure = reruns.procedure
+        is_free = ~procedure.space.scope.required()
+        shares = included.mean(axis=0)
+        self._procedure = procedure
+        self._selected = np.flatnonzero(~is_free | (shares >= threshold)).tolist()
+        self._pairs = len(included) // 2
+        self.threshold = threshold
+        self.troubles = troubles
         self.seed = seed
-        self.troubles = Troubles.total(troubles for _, troubles in outcomes)
-        self._reruns = reruns
-        self._resamples = [one for one, _ in outcomes if one is not None]
-        if not self._resamples:
-            raise FitError(f"The search failed on all {self.n} resamples: they have too few distinct rows for it.")
-        self._counts = Counter(one.model for one in self._resamples)
+        self.shares = pd.Series(shares, procedure.labels)[is_free].sort_values(ascending=False, kind="stable")
+        self.terms = list(map(procedure.space.scope.label, self._selected))
+        self.mean_size = float(self.shares.sum())
+        by_chance = self.mean_size / max(len(self.shares), 1)
+        self.bound = self.mean_size * by_chance / (2 * threshold - 1)
+        factor = _unimodal_factor(threshold, self._pairs, by_chance)
+        self.unimodal_bound = min(self.bound, self.mean_size * by_chance * factor)
 
     @cached_property
-    def inclusion(self) -> pd.Series:
-        """The share of resamples that selected each term."""
-        counts = np.zeros(len(self._reruns.procedure.labels))
-        for model, count in self._counts.items():
-            counts[list(model)] += count
-        return pd.Series(counts / len(self._resamples), self._reruns.procedure.labels, name="inclusion")
-
-    @cached_property
-    def models(self) -> Table:
-        """The models that were selected, the most frequent first."""
-        models, counts = zip(*self._counts.most_common())
-        labels = self._reruns.procedure.labels
-        columns = {
-            "share": np.array(counts) / len(self._resamples),
-            "terms": [tuple(labels[n] for n in m) for m in models],
-        }
-        return Table.build(columns, range(len(models)), layout="decimals")
-
-    @cached_property
-    def coefficients(self) -> pd.DataFrame:
-        """A row for each resample; NaN where a coefficient was not selected or could not be estimated."""
-        frame = pd.DataFrame(self._params, range(len(self._params)))
-        return frame.reindex(columns=list(dict.fromkeys([*self._reruns.names(self._reruns.space.blocks), *frame])))
-
-    @property
-    def sign_stability(self) -> pd.Series:
-        """Among the resamples that estimated a coefficient, the share with its commoner sign."""
-        positive = (self.coefficients > 0).sum() / self.coefficients.count()
-        return np.maximum(positive, 1 - positive).rename("sign_stability")
-
-    @cached_property
-    def table(self) -> Table:
-        """For each coefficient, what Heinze, Wallisch and Dunkler (2018) ask authors to report.
-
-        `share`, `same sign`, `2.5%`, `median` and `97.5%` are over the resamples that estimated it. `full` and
-        `full se` are from the upper model on the data, and `selected` from the model that the data gave. The
-        percentiles marked `all` count a term that was not selected as zero. So does `rmsd ratio`, the root mean squared
-        difference from `full` over `full se`: above 1, selecting made the estimate less certain. `bias %` is by how
-        much the mean of the resamples that selected it exceeds `full`.
-        """
-        frame = self.coefficients
-        names = frame.columns
-        with_zeros = pd.DataFrame([dict.fromkeys(names, 0.0) | params for params in self._params], columns=names)
-        full, errors = self._full_model.reindex(names).to_numpy().T
-        _, blocks, fit = self._reruns.procedure.selection
-        selected = pd.Series(dict(zip(self._reruns.names(blocks), fit.params)), dtype=float)
-        columns = {"share": frame.count() / len(frame), "same sign": self.sign_stability}
-        columns |= {name: frame.quantile(share) for name, share in _PERCENTILES.items()}
-        columns |= {"full": full, "full se": errors, "selected": selected.reindex(names, fill_value=0.0)}
-        columns |= {f"{name} all": with_zeros.quantile(share) for name, share in _PERCENTILES.items()}
-        columns["rmsd ratio"] = (((with_zeros - full) / errors) ** 2).mean() ** 0.5
-        columns["bias %"] = 100 * (frame.mean() / full - 1)
-        return Table.build({name: np.asarray(column) for name, column in columns.items()}, names, layout="plain")
-
-    @cached_property
-    def optimism(self) -> Table:
-        """Harrell's correction, with a row for each measure of `performance`.
-
-        Each resample's model is scored on that resample (`training`) and on the data (`test`). The mean difference is
-        the `optimism`, which is taken off the `apparent` figure. `error` is the weighted mean squared error or mean
-        deviance, and where `performance` has no `r2` that row is the share of the deviance explained.
-        """
-        reruns = self._reruns
-        _, blocks, fit = reruns.procedure.selection
-        forecast = forecast_of(reruns.space.family, reruns.sample, blocks, fit, fit.deviance)
-        measures = score(reruns, reruns.sample, forecast, reruns.space.null_deviance)
-        apparent = np.concatenate(list(measures.values()))
-        scores = np.array([one.scores for one in self._resamples])
-        is_scored = np.isfinite(scores).all(axis=1)
-        training, test = _mean_where(scores, is_scored[:, None])
-        columns = {"apparent": apparent, "training": training, "test": test, "optimism": training - test}
-        columns["corrected"] = apparent - (training - test)
-        columns = {name: without_noise(pd.Series(values, list(measures))) for name, values in columns.items()}
-        return Table.build(columns, list(measures), footer=_unscored(is_scored, list(measures)), layout="plain")
+    def model(self) -> Model:
+        """The ordinary fit of `terms` on all the rows. Its p-values ignore the selection."""
+        spec = self._procedure.start.with_formula(self._procedure.space.scope.formula_of(self._selected))
+        return model_of(spec, selection_note(spec)).checked()
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw each term's inclusion, marking those of the selected model.
+        """Draw the largest shares, and the threshold.
 
         Parameters
         ----------
         ax : Axes, optional
-            By default a new figure.
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        Axes
         """
-        return plot_shares(self.inclusion, self._selected, "Share of resamples", ax)
-
-    def plot_coefficients(self, ax: Any = None) -> Any:
-        """Draw each slope's distribution over the resamples that selected it, times its column's standard deviation.
-
-        Parameters
-        ----------
-        ax : Axes, optional
-            By default a new figure.
-        """
-        spreads = self._reruns.spreads()
-        return plot_coefficient_spread(self.coefficients[spreads.index] * spreads, ax)
-
-    @cached_property
-    def _params(self) -> list[dict[str, float]]:
-        return [one.estimates().params for one in self._resamples]
-
-    @property
-    def _selected(self) -> list[str]:
-        labels = self._reruns.procedure.labels
-        return [labels[term] for term in self._reruns.procedure.selected]
-
-    @property
-    def _full_model(self) -> pd.DataFrame:
-        """Its estimates and standard errors; none if the rows are too few for it."""
-        space = self._reruns.space
-        spec = self._reruns.procedure.start.with_formula(space.scope.formula_of(range(len(space.scope.terms))))
-        try:
-            if space.rank_of(int(space.layout.widths.sum())) < space.nobs or spec.df_resid > 0:
-                return pd.DataFrame({"estimate": spec.params, "error": spec.errors}, spec.names)
-        except FitError:
-            pass
-        return pd.DataFrame(columns=["estimate", "error"], dtype=float)
-
-    def _apparent_measures(self) -> pd.Series:
-        return self.optimism["apparent"]
-
-    def _validated_measures(self) -> pd.Series:
-        return self.optimism["corrected"]
-
-    def _validated_curve(self, curve: Calibration | Roc, apparent: Floats, observed: Observed, time: Any) -> Floats:
-        family = self._reruns.space.family
-        data = self._reruns.sample
-        gaps = []
-        for one in self._resamples:
-            _, blocks, fit = one.estimates()
-            own = take_units(data, draw(data, self.seed, one.job))
-            try:
-                training = curve(expected_on(family, own, blocks, fit, own, time), family.outcome().observed(own, time))
-                gaps.append(training - curve(expected_on(family, data, blocks, fit, own, time), observed))
-            except DataError:  # it lacks a stratum, or ends before the time
-                gaps.append(np.full(apparent.shape, np.nan))
-        return apparent - _mean_where(np.array(gaps), np.isfinite(gaps))
+        return plot_stability(self.shares, self.threshold, ax)
 
     def _parts(self) -> Iterator[str | Table]:
-        unit = " of whole clusters" * is_clustered(self._reruns.sample)
-        yield f"Bootstrap of {self._reruns.procedure.selector.described_as}: {self.n} resamples{unit}\n"
-        if self._reruns.selects:
-            top = self.inclusion.sort_values(ascending=False, kind="stable").head(20)
-            columns = {
-                "inclusion": top.to_numpy(),
-                "selected": ["yes" * (term in self._selected) for term in top.index],
-            }
-            more = f"and {len(self.inclusion) - len(top)} more terms" * (len(top) < len(self.inclusion))
-            yield Table.build(columns, top.index, footer=more, layout="decimals")
-            models = self.models.head(5)
-            heading = f"\nThe most frequent of {len(self.models)} models:"
-            yield Table.build(dict(models.items()), models.index, heading=heading, layout="decimals")
-        yield "\n" * self._reruns.selects + "Corrected for optimism:"
-        yield self.optimism
-        if sentences := self.troubles.sentences(self.n, "resamples"):
-            yield "\n" + "\n".join(sentences)
+        yield f"Stability selection: {self._pairs} pairs of complementary halves\n"
+        count = int((self.shares >= self.threshold).sum())
+        shown = self.shares.head(count + _MOST_LEFT_OUT)
+        columns = {"Share": shown.to_numpy(), "Stable": np.where(shown >= self.threshold, "*", "")}
+        yield Table.build(columns, shown.index, layout="decimals")
+        yield f"\nA half selects {self.mean_size:.1f} of the {len(self.shares):,} candidates on average."
+        yield f"At a threshold of {self.threshold:g}, {count} {'is' if count == 1 else 'are'} stable."
+        yield f"Expected false selections: at most {self.bound:.2f}, or {self.unimodal_bound:.2f} under unimodality."
+        if self.bound >= max(count, 1):
+            yield "That promises little. Raise the threshold, or let each half select fewer terms."
+        yield from self.troubles.sentences(2 * self._pairs, "halves", failures="count as selecting nothing")
 
 
-def _mean_where(values: Floats, is_counted: Any) -> Floats:
-    """Over the resamples; NaN where none counts."""
-    with np.errstate(invalid="ignore"):
-        return np.where(is_counted, values, 0).sum(axis=0) / is_counted.sum(axis=0)
+def stability_selection(
+    result: Any,
+    *,
+    threshold: float = 0.75,
+    max_terms: int | None = None,
+    n: int = 50,
+    seed: int | None = None,
+    n_jobs: int = 1,
+    progress: bool = True,
+) -> StabilitySelection:
+    """Rerun a selection on many halves of the rows, and keep the terms that most of them choose.
 
-
-def _unscored(is_scored: Any, names: list[str]) -> str:
-    is_possible = is_scored.any(axis=1)
-    lines = []
-    if lost := np.sum(~is_possible):
-        lines.append(f"{lost} resamples are left out here: their models give some row an impossible mean.")
-    for name, lost in zip(names, np.sum(~is_scored[is_possible], axis=0)):
-        if lost:
-            lines.append(f"{lost} resamples have no finite {name}, and are left out of its row.")
-    return "\n".join(lines)
-
-
-def bootstrap(
-    result: Any, *, n: int = 1000, seed: int | None = None, n_jobs: int = 1, progress: bool = True
-) -> Bootstrap:
-    """Repeat all that made a model on resamples, to see how stable it is and to correct its measures for optimism.
-
-    A resample draws rows with replacement, or whole clusters if the model has `cluster=`. Where the procedure holds
-    rows out, by cross-validation or PRESS, copies of a row are held out together. Cp's variance is estimated anew.
+    If a half selects q of p candidates, at most q² / ((2 threshold - 1) p) false terms are expected to be kept. A false
+    term is one that a half selects no more often than the average term, as noise is where it is exchangeable.
 
     Parameters
     ----------
-    result : model, result or statsmodels fit
-        A plain model is refitted. A search, a lasso's choice of λ or an averaging is run again.
+    result : result
+        That of `lasso`, `step`, `best_model` or any other selector.
+    threshold : float
+        The share of halves that must select a term; above 0.5.
+    max_terms : int, optional
+        For a lasso, take this many terms from the start of each half's path and choose no λ. It fixes the bound in
+        advance, and is much quicker.
     n : int
-        The number of resamples.
+        The number of splits into two halves.
     seed : int, optional
-        The same seed gives the same answer. Without one, one is drawn and kept as the outcome's `seed`.
+        The same seed gives the same halves.
     n_jobs : int
-        The number of processes, or -1 for one on each core. It does not change the answer.
+        The number of cores, or -1 for all. It does not change the answer.
     progress : bool
         Whether a long run shows a progress bar.
 
     Returns
     -------
-    Bootstrap
-        It has each term's `inclusion`, the coefficients' `table`, the `optimism` of each measure, calibration and ROC
-        curves, and the `shrunk` model.
+    StabilitySelection
 
     Examples
     --------
-    >>> from stepsel import datasets, glm, step
-    >>> patients = datasets.make_cohort(300, seed=0).drop(columns="years")
-    >>> result = step(glm("died ~ .", patients, "binomial"), trace=False)
-    >>> bootstrap(result, n=200, seed=0).optimism.loc["auc"].round(2).to_dict()
-    {'apparent': 0.77, 'training': 0.8, 'test': 0.76, 'optimism': 0.04, 'corrected': 0.73}
+    >>> from stepsel import datasets, lasso
+    >>> data = datasets.make_noise(100, 200, seed=0).eval("y = y + x1 - x2")
+    >>> stable = stability_selection(lasso("y ~ .", data=data), max_terms=8, seed=0)
+    >>> stable.terms, stable.bound < 1
+    (['x1', 'x2'], True)
     """
-    reruns = Reruns.of(result, "bootstrap")
-    seed = fixed_seed(seed)
+    if number("threshold", threshold, least=0.5, most=1) == 0.5:
+        raise StepselError("threshold must be above 0.5, or there is no bound on false selections.")
     count = whole_number("n", n, least=1)
-    work = partial(resample, reruns, seed)
-    batch = count_stacked(reruns) or 10
-    outcomes = repeat(work, count, batch=batch, title="Resampling", unit="searches", n_jobs=n_jobs, progress=progress)
-    outcome = Bootstrap(reruns, outcomes, seed)
-    if outcome.troubles.failed:
-        warn(Troubles(failed=outcome.troubles.failed).sentences(count, "resamples")[0], FitWarning)
-    return outcome
+    seed = fixed_seed(seed)
+    reruns = Reruns.of(result, "stability_selection")
+    if max_terms is not None:
+        selector = reruns.procedure.selector.limited(whole_number("max_terms", max_terms, least=1))
+        if selector is None:
+            raise StepselError("max_terms goes with a lasso or an elastic net. Give a search max_size= instead.")
+        reruns = Reruns(replace(reruns.procedure, selector=selector))
+    work = partial(_halves, reruns, seed)
+    pairs = repeat(work, count, batch=5, title="Selecting on halves", unit="pairs", n_jobs=n_jobs, progress=progress)
+    troubles = Troubles.total(troubles for _, troubles in pairs)
+    if troubles.failed == 2 * count:
+        raise FitError(f"The selection fails on halves of the {reruns.space.nobs} rows. Start from a smaller model.")
+    return StabilitySelection(reruns, np.vstack([included for included, _ in pairs]), float(threshold), troubles, seed)
+
+
+def _halves(reruns: Reruns, seed: int, job: int) -> tuple[Mask, Troubles]:
+    folds = Folds.checked(2, int(generator(seed, job).integers(2**32)), is_split=False)
+    numbers = reruns.source.fold_numbers(folds)
+    found = [reruns.on(reruns.sample.take(numbers == half)) for half in range(2)]
+    included = [reruns.space.scope.mask(rerun.selection.model if rerun else []) for rerun, _ in found]
+    return np.array(included), Troubles.total(troubles for _, troubles in found)
+
+
+def _unimodal_factor(threshold: float, pairs: int, by_chance: float) -> float:
+    """What stands for 1 / (2 threshold - 1) in Shah and Samworth's bound; infinite where that does not hold."""
+    threshold = math.ceil(threshold * 2 * pairs - SAME_RESULT) / (2 * pairs)  # the least share that reaches it
+    step = 1 / (2 * pairs)
+    if by_chance > 1 / math.sqrt(3) or threshold < 0.5 + 2 * step:
+        return math.inf
+    if threshold > 0.75:
+        return 4 * (1 - threshold + step) / (1 + 2 * step)
+    if threshold > 0.5 + min(by_chance**2, step + 0.75 * by_chance**2):
+        return 1 / (2 * (2 * threshold - 1 - step))
+    return math.inf

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stepsel.arrays import Floats, Ints, Mask
+from stepsel.fitting.fit import Fit
+from stepsel.fitting.space import Space
 from stepsel.inference.reruns import Reruns
 from stepsel.linalg.design_matrix import ALL
 from stepsel.linalg.layout import Layout
@@ -25,15 +27,15 @@ _MOST_LANES = 250
 class StackedFits(NamedTuple):
     """A row for each of the `lanes` that were safe.
 
-    `slopes` are on all the upper model's columns, less the problem's centre: zero outside the model, and NaN where a
-    column is aliased. A column `is_lost` if it is aliased though it varies. `deviances` are the model's, the null
-    model's, and the model's on the data.
+    `fit` has a predictor for each, on all the upper model's columns, with zero for those outside the model or aliased.
+    A column `is_lost` if it is aliased though it varies. `deviances` are the model's, the null model's, and the
+    model's on the data.
     """
 
     lanes: Ints
     included: Mask
-    levels: Floats
-    slopes: Floats
+    fit: Fit
+    is_aliased: Mask
     is_lost: Mask
     is_singular: Mask
     deviances: Floats
@@ -76,8 +78,8 @@ def _by_newton(reruns: Reruns, plan: Plan, counts: Floats) -> StackedFits | None
     return StackedFits(
         lanes,
         included[lanes],
-        levels=parameters[:, 0] * space.intercept,
-        slopes=slopes,
+        _as_fit(space, parameters[:, 0] * space.intercept, slopes),
+        is_aliased=np.zeros(slopes.shape, bool),
         is_lost=np.zeros(slopes.shape, bool),
         is_singular=np.zeros(len(lanes), bool),
         deviances=np.column_stack([scorer.deviance[lanes], scorer.null_deviance[lanes], on_data]),
@@ -117,20 +119,28 @@ def _by_sweeping(reruns: Reruns, plan: Plan, counts: Floats) -> StackedFits | No
     context = StackedContext.of(space, total, variance)
     included = walk(plan, plan.rule.stacked(space, scorer), context, lanes=len(safe)).included
 
-    slopes = scorer.slopes
-    levels = means[safe, -1] - np.einsum("bj,bj->b", slopes, means[safe, :-1])
+    if not len(lanes := safe[scorer.is_safe]):
+        return None
+    included = included[scorer.is_safe]
+    slopes = scorer.slopes[scorer.is_safe]
+    levels = means[lanes, -1] - np.einsum("bj,bj->b", slopes, means[lanes, :-1])
     on_data = (rows[:, -1] - levels[:, None] - slopes @ rows[:, :-1].T) ** 2 @ sample.prior_weights * problem.unit
-    is_aliased = included[:, space.layout.owners] & ~is_live[safe]
-    found = StackedFits(
-        safe,
+    is_aliased = included[:, space.layout.owners] & ~is_live[lanes]
+    levels = problem.shift[-1] + (problem.rest[-1] + levels * problem.scale[-1])
+    return StackedFits(
+        lanes,
         included,
-        levels=problem.shift[-1] + (problem.rest[-1] + levels * problem.scale[-1]),
-        slopes=np.where(is_aliased, np.nan, slopes * problem.scale[-1] / problem.scale[:-1]),
-        is_lost=is_aliased & (np.diagonal(cross[safe], axis1=1, axis2=2)[:, :-1] > VANISHED),
-        is_singular=upper.rank[safe] < reruns.rank,
-        deviances=np.column_stack([scorer.rss, total, on_data]),
+        _as_fit(space, levels, slopes * problem.scale[-1] / problem.scale[:-1]),
+        is_aliased,
+        is_lost=is_aliased & (np.diagonal(cross[lanes], axis1=1, axis2=2)[:, :-1] > VANISHED),
+        is_singular=upper.rank[lanes] < reruns.rank,
+        deviances=np.column_stack([scorer.rss[scorer.is_safe], total[scorer.is_safe], on_data]),
     )
-    return StackedFits(*(part[scorer.is_safe] for part in found)) if scorer.is_safe.any() else None
+
+
+def _as_fit(space: Space, levels: Floats, slopes: Floats) -> Fit:
+    centre = (space.problem.shift + space.problem.rest)[:-1]
+    return Fit(levels, slopes, centre, space.intercept, rank=0, deviance=np.nan)
 
 
 def _with_dead_columns_idle(cross: Floats, layout: Layout) -> tuple[Floats, Floats, Mask]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from stepsel.errors import FitError
 from stepsel.fitting.outcomes import Observed
 from stepsel.fitting.recalibration import recalibrate
 from stepsel.inference.curves import Calibration, Roc, as_frame, expected_on
-from stepsel.inference.forecasts import forecast_of
+from stepsel.inference.forecasts import forecast_of, performance_of
 from stepsel.inference.reruns import Reruns
 from stepsel.public.models import model_of, refuse_intervals
 from stepsel.public.procedure import Procedure
@@ -101,9 +102,6 @@ class Validated(Report, ABC):
 
     @abstractmethod
     def _validated_measures(self) -> pd.Series: ...
-
-    @abstractmethod
-    def _apparent_measures(self) -> pd.Series: ...
 
     @abstractmethod
     def _validated_curve(self, curve: Calibration | Roc, apparent: Floats, observed: Observed, time: Any) -> Floats: ...
@@ -195,10 +193,17 @@ class Validated(Report, ABC):
 
     def _labels(self, measure: str, name: str) -> dict[str, str]:
         labels = {"apparent": "Apparent", "validated": self._label}
-        for curve, measures in zip(labels, (self._apparent_measures(), self._validated_measures())):
+        for curve, measures in zip(labels, (self._apparent_measures, self._validated_measures())):
             if np.isfinite(measures.get(measure, np.nan)):
                 labels[curve] += f" ({name} {measures[measure]:.2f})"
         return labels
+
+    @cached_property
+    def _apparent_measures(self) -> pd.Series:
+        family = self._reruns.space.family
+        sample = self._reruns.sample
+        _, blocks, fit = self._reruns.procedure.selection
+        return performance_of(family, sample, forecast_of(family, sample, blocks, fit))
 
     def _apparent_expected(self, time: Any) -> Floats:
         _, blocks, fit = self._reruns.procedure.selection

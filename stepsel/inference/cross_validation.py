@@ -68,7 +68,7 @@ class CrossValidated(Validated):
         deviances = np.concatenate([fold.forecast.deviance for fold in folds])
         means = deviances / weights
         self.error = float(deviances.sum() / weights.sum())
-        self.in_sample_error = float(reruns.original.selection.fit.deviance / weights.sum())
+        self.in_sample_error = float(reruns.procedure.selection.fit.deviance / weights.sum())
         self.standard_error = standard_error(means)
         self.rsquared = float(1 - deviances.sum() / self._null_deviance())
         self.in_sample_rsquared = reruns.original.r_squared()
@@ -145,12 +145,6 @@ class CrossValidated(Validated):
         null = space.fit([])
         return sum(space.family.held_out_deviance(sample, is_held_out, [], null) for is_held_out in self._masks)
 
-    def _apparent_measures(self) -> pd.Series:
-        family = self._reruns.space.family
-        sample = self._reruns.sample
-        _, blocks, fit = self._reruns.procedure.selection
-        return performance_of(family, sample, forecast_of(family, sample, blocks, fit))
-
     def _validated_measures(self) -> pd.Series:
         return self.performance
 
@@ -167,7 +161,7 @@ class CrossValidated(Validated):
         yield f"Cross-validation of {self._reruns.procedure.selector.described_as}: {len(self.folds)} folds\n"
         rows = {"r2": (self.in_sample_rsquared, self.rsquared), "error": (self.in_sample_error, self.error)}
         rows = rows if self._reruns.is_by_row else {}
-        rows |= dict(zip(self.performance.index, zip(self._apparent_measures(), self.performance)))
+        rows |= dict(zip(self.performance.index, zip(self._apparent_measures, self.performance)))
         apparent, validated = zip(*rows.values())
         yield Table.build({"apparent": apparent, "cross-validated": validated}, list(rows), layout="plain")
         yield ""
@@ -223,28 +217,25 @@ def cross_validate(
     numbers = reruns.source.fold_numbers(Folds.checked(folds, seed, is_split=False))
     work = partial(_held_out, reruns, numbers)
     count = int(numbers.max()) + 1
-    outcomes = repeat(work, count, batch=1, title="Cross-validating", unit="folds", n_jobs=n_jobs, progress=progress)
+    outcomes = repeat(work, count, title="Cross-validating", unit="folds", n_jobs=n_jobs, progress=progress)
     return CrossValidated(reruns, numbers, outcomes, seed)
 
 
-def _held_out(reruns: Reruns, numbers: Ints, jobs: range) -> list[_Fold]:
+def _held_out(reruns: Reruns, numbers: Ints, fold: int) -> _Fold:
     family = reruns.space.family
     sample = reruns.sample
-    folds = []
-    for fold in jobs:
-        is_held_out = numbers == fold
-        rerun, troubles = reruns.on(sample.take(~is_held_out))
-        if rerun is None:
-            raise FitError(
-                f"The search fails on the {np.sum(~is_held_out)} rows outside fold {fold + 1}: they are too few for "
-                "the starting model, or their response is constant. Use more folds or a smaller starting model."
-            )
-        _, blocks, fit = rerun.selection
-        deviance = family.held_out_deviance(sample, is_held_out, blocks, fit)
-        if not np.isfinite(deviance):
-            raise FitError(
-                f"The model chosen without fold {fold + 1} gives one of its rows an impossible mean. Try the log link."
-            )
-        forecast = forecast_of(family, sample.take(is_held_out), blocks, fit, deviance)
-        folds.append(_Fold(rerun.selection._replace(fit=bare(fit)), forecast, troubles, fit.state is State.SEPARATED))
-    return folds
+    is_held_out = numbers == fold
+    rerun, troubles = reruns.on(sample.take(~is_held_out))
+    if rerun is None:
+        raise FitError(
+            f"The search fails on the {np.sum(~is_held_out)} rows outside fold {fold + 1}: they are too few for "
+            "the starting model, or their response is constant. Use more folds or a smaller starting model."
+        )
+    _, blocks, fit = rerun.selection
+    deviance = family.held_out_deviance(sample, is_held_out, blocks, fit)
+    if not np.isfinite(deviance):
+        raise FitError(
+            f"The model chosen without fold {fold + 1} gives one of its rows an impossible mean. Try the log link."
+        )
+    forecast = forecast_of(family, sample.take(is_held_out), blocks, fit, deviance)
+    return _Fold(rerun.selection._replace(fit=bare(fit)), forecast, troubles, fit.state is State.SEPARATED)
