@@ -13,7 +13,6 @@ from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.newton import maximise
 from stepsel.fitting.space import Space
 from stepsel.scoring.neighbourhood import Neighbourhood, Reference
-from stepsel.scoring.scorer import Fits
 
 _MOST_MODELS = 256  # in a batch
 _MOST_CELLS = 2_000_000  # models x parameters² in a batch
@@ -78,13 +77,6 @@ class Submodels:
             for model in smaller[~found.is_certified].tolist():
                 deviances[model] = self._fit_alone(is_free[model], parameters[model])
         return Points(parameters, deviances, space.rank_of(masks @ space.layout.widths))
-
-    def score(self, models: Sequence[Sequence[int]]) -> Fits:
-        """The deviances and ranks of any number of models."""
-        masks = np.array(list(map(self._space.scope.mask, models)))
-        step = batch_size(self._space)
-        batches = [self.fit(masks[start : start + step])[1:] for start in range(0, len(masks), step)]
-        return Fits(*map(np.concatenate, zip(*batches)))
 
     def estimates(self, masks: Mask, points: Points) -> tuple[Floats, Floats, Floats]:
         """Each model's parameters, the root of their covariance, and its dispersion, laid out as the upper `Fit`'s."""

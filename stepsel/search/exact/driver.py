@@ -1,4 +1,4 @@
-"""Exact search: what to look for, by which route, and the winners' numbers recomputed."""
+"""Exact search: what to look for, by which route, and the winners in order."""
 
 import math
 from contextlib import nullcontext
@@ -11,7 +11,8 @@ from stepsel.arrays import Floats, Ints
 from stepsel.errors import FitError, ScopeError
 from stepsel.fitting.space import Space
 from stepsel.formula.scope import Scope
-from stepsel.linalg.solution import residual_squares
+from stepsel.linalg.problem import Problem
+from stepsel.linalg.solution import residual_squares, solve_all
 from stepsel.scoring.criteria import Aicc, Criterion
 from stepsel.scoring.scorer import Fits
 from stepsel.scoring.submodels import Submodels
@@ -25,13 +26,14 @@ from stepsel.search.exact.tree import count_models, least_size, search_tree
 from stepsel.search.records import Plan
 from stepsel.search.stepwise import search
 from stepsel.threads import one_blas_thread
-from stepsel.tolerances import TIE
+from stepsel.tolerances import INFLATION_FOR_FITS, TIE
 
 MAX_TERMS_ENUMERATED = 22
 MAX_TERMS_BATCHED = 30
 MAX_TERMS_BY_NODE = 20
 MAX_TERMS_REFITTED = 15
 MAX_NEAR = 10_000
+_FEW_WINNERS = 8  # are refitted in less time than it takes to show that there is no need
 
 
 @dataclass(frozen=True)
@@ -91,14 +93,15 @@ def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
     sizes = space.rank_of(min(int(np.sum(widest)), space.nobs - space.intercept)) + 1
     largest = min(sizes - 1, space.family.largest_rank(space.source), plan.max_size or sizes)
     has_kernel = space.family.is_quadratic and is_fixed and criterion.has_kernel
-    may_batch = criterion.is_of_deviance_and_rank and (~space.scope.required()).sum() <= MAX_TERMS_BATCHED
+    required = space.scope.required()
+    may_batch = criterion.is_of_deviance_and_rank and (~required).sum() <= MAX_TERMS_BATCHED
     submodels = Submodels.of(space) if may_batch else None
     if submodels is None:
         _check_size(plan, space, largest, has_kernel)
-    least = least_size(space, space.scope.required())
+    least = least_size(space, required)
     _check_smallest(plan, space, least)
     unit = space.problem.unit if has_kernel else 1.0
-    shortlist = Shortlist(_goal(plan, space, per_size, least, sizes, unit), sizes=sizes, largest=largest)
+    shortlist = Shortlist(_goal(plan, space, per_size, np.maximum(np.arange(sizes), least), unit), largest)
     with Runner(shortlist.signals, time_limit=plan.time_limit, n_jobs=plan.n_jobs, progress=plan.progress) as runner:
         if submodels is not None:
             BatchedSearch(space, submodels, shortlist, runner).run()
@@ -107,27 +110,13 @@ def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
         elif criterion.is_of_deviance_and_rank:
             search_tree(space, shortlist, runner, LinearJudge(space, shortlist, Kernels(space, shortlist, runner)))
         else:
-            smallest = tuple(np.flatnonzero(space.scope.required()).tolist())
-            fits = _refit(space, criterion, [smallest])
-            shortlist.add(int(fits.rank[0]), fits.loss_or_deviance[0] / unit, smallest)
+            smallest = tuple(np.flatnonzero(required).tolist())
+            shortlist.add(least, _refit(space, criterion, [smallest]).loss_or_deviance[0] / unit, smallest)
             Kernels(space, shortlist, runner).enumerate_by(criterion)
     if has_kernel and shortlist.signals[STOP]:
         _add_stepwise_path(plan, space, shortlist)
         shortlist.bounds[: least + 1] = np.inf  # only the forced model is that small
-    models = [
-        _without_idle_terms(space, model, size) if is_fixed else model
-        for size, shelved in enumerate(shortlist.models)
-        for model, loss in sorted(shelved.items())
-        if loss <= shortlist.limits[size]
-    ]
-    if not models:
-        raise FitError(
-            f"No model could be scored by {criterion.name} within the limits: the forced terms may exceed the rows, "
-            "a row may have leverage 1, or time_limit may be too short."
-        )
-    models = list(dict.fromkeys([*models, *plan.known]))
-    fits = _refit(space, criterion, models) if submodels is None else submodels.score(models)
-    return _ranked(plan, space, models, fits, shortlist, unit)
+    return _ranked(plan, space, *_winners(plan, space, shortlist, unit), shortlist, unit)
 
 
 def _add_stepwise_path(plan: ExactPlan, space: Space, shortlist: Shortlist) -> None:
@@ -140,10 +129,41 @@ def _add_stepwise_path(plan: ExactPlan, space: Space, shortlist: Shortlist) -> N
         shortlist.add(int(visit.fits.rank[-1]), float(loss) / space.problem.unit, tuple(sorted(model)))
 
 
+def _winners(plan: ExactPlan, space: Space, shortlist: Shortlist, unit: float) -> tuple[list[tuple[int, ...]], Fits]:
+    """The models that are left on the shortlist. They are scored afresh unless its losses say all, in full accuracy."""
+    left = {
+        _without_idle_terms(space, model, size): (loss * unit, size)
+        for size, shelved in enumerate(shortlist.models)
+        for model, loss in sorted(shelved.items())
+        if loss <= shortlist.limits[size]
+    }
+    if not left:
+        raise FitError(
+            f"No model could be scored by {plan.criterion.name} within the limits: the forced terms may exceed the "
+            "rows, a row may have leverage 1, or time_limit may be too short."
+        )
+    models = list(dict.fromkeys([*left, *plan.known]))
+    is_doubtful = space.family.is_quadratic and (len(models) < _FEW_WINNERS or not _is_well_conditioned(space.problem))
+    if is_doubtful or plan.known or not plan.criterion.is_of_deviance_and_rank:
+        fits = _refit(space, plan.criterion, models)
+    else:
+        fits = Fits(*map(np.array, zip(*left.values())))
+    if space.family.is_quadratic:
+        fits.deviance[fits.rank == space.intercept] = max(space.total, space.perfect)  # so that R² is exactly 0
+    return models, fits
+
+
+def _is_well_conditioned(problem: Problem) -> bool:
+    if len(problem.vectors) > problem.vectors.shape[1]:
+        return False
+    upper = solve_all(problem)
+    return len(upper.kept) == upper.width and upper.worst_inflation < INFLATION_FOR_FITS and not upper.is_perfect
+
+
 def _without_idle_terms(space: Space, model: tuple[int, ...], rank: int) -> tuple[int, ...]:
     """A search passes through terms that add nothing: aliased margins, and factors in which a later one is nested."""
-    widths = space.layout.widths[list(model)]
-    if rank < space.rank_of(widths.sum()) or not widths.all():
+    widths = space.layout.widths.take(model).tolist()
+    if (rank < space.rank_of(sum(widths)) or 0 in widths) and space.has_fixed_coding(()):
         included = space.scope.mask(model)
         for term in np.flatnonzero(space.scope.movable(included[None])[0] & included)[::-1]:
             rest = tuple(other for other in model if other != term)
@@ -205,30 +225,26 @@ def _refit(space: Space, criterion: Criterion, models: list[tuple[int, ...]]) ->
     """Score each model afresh; a linear one by QR."""
     if space.family.is_quadratic and criterion.is_of_deviance_and_rank and space.has_fixed_coding(()):
         rss, ranks = residual_squares(space.problem, [space.layout.columns(model) for model in models])
-        rss[ranks == space.intercept] = space.problem.total / space.problem.unit  # so that R² is exactly 0
         return Fits(np.maximum(rss * space.problem.unit, space.perfect), ranks)
     scored = [score_model(space, criterion, model, space.scope.mask([])).pick(-1) for model in models]
     losses = None if scored[0].loss is None else np.array([one.loss for one in scored])
     return Fits(np.array([one.deviance for one in scored]), np.array([one.rank for one in scored]), losses)
 
 
-def _goal(plan: ExactPlan, space: Space, per_size: int, least: int, sizes: int, unit: float) -> Goal:
+def _goal(plan: ExactPlan, space: Space, per_size: int, ranks: Ints, unit: float) -> Goal:
     """Express the criterion as a score that is linear in the loss, so that it can prune."""
     criterion = plan.criterion
     family = space.family
-    is_of_deviance = criterion.is_of_deviance_and_rank
-    if plan.margin is None or (is_of_deviance and family.misfit_form(criterion.scale) is None):
-        return Goal(per_size)
-    ones = np.ones(sizes)
-    ranks = np.maximum(np.arange(sizes), least)
+    by_loss = Goal(per_size, np.ones(len(ranks)), np.zeros(len(ranks)), 1.0, math.inf)
+    if plan.margin is None or (criterion.is_of_deviance_and_rank and family.misfit_form(criterion.scale) is None):
+        return by_loss
     margin = plan.margin + family.bound_slack
-    if not is_of_deviance:
-        return Goal(per_size, ones, 0 * ones, 1.0, margin / unit)
+    if not criterion.is_of_deviance_and_rank:
+        return by_loss._replace(margin=margin / unit)
     if not family.is_quadratic:
         slope = np.diff(family.misfit(np.array([0.0, 1e6]), space, criterion.scale))[0] / 1e6
-        return Goal(
-            per_size, slope * ones, np.minimum(criterion.values(Fits(0 * ones, ranks), space), 1e300), 1.0, margin
-        )
+        offsets = np.minimum(criterion.values(Fits(np.zeros(len(ranks)), ranks), space), 1e300)
+        return Goal(per_size, np.full(len(ranks), slope), offsets, 1.0, margin)
     slopes, offsets = criterion.linear_form(ranks, space)
     if criterion.is_logarithmic(space):
         return Goal(per_size, slopes, offsets, (1 + TIE) * math.exp(min(margin / space.nobs, 50)), 0.0)
@@ -244,29 +260,23 @@ def _check_smallest(plan: ExactPlan, space: Space, least: int) -> None:
 
 
 def _check_size(plan: ExactPlan, space: Space, largest: int, has_kernel: bool) -> None:
+    """Refuse a scope that is too large for a route other than the linear bounds and the batches."""
     criterion = plan.criterion
-    required = space.scope.required()
-    if has_kernel and criterion.is_of_deviance_and_rank:
-        return
+    widths = space.layout.widths[~space.scope.required()]
     if has_kernel:
+        count = 0 if criterion.is_of_deviance_and_rank else count_models(widths, largest - space.rank_of(0))
+        if count <= 2**MAX_TERMS_ENUMERATED:
+            return
         most, reason = MAX_TERMS_ENUMERATED, f"by {criterion.name}"
-    elif criterion.is_of_deviance_and_rank and space.has_fixed_coding(()):
-        most, reason = MAX_TERMS_BATCHED, f"for {space.family.name}"
-        if (~required).sum() <= most:
-            most, reason = (
-                MAX_TERMS_BY_NODE,
-                f"{reason} whose models cannot be fitted in batches, as when one is aliased,",
-            )
-    else:
+    elif not (criterion.is_of_deviance_and_rank and space.has_fixed_coding(())):
         most, reason = MAX_TERMS_REFITTED, "that must refit every model"
-    widths = space.layout.widths
-    count = (
-        count_models(widths[~required], largest - space.rank_of(0))
-        if has_kernel
-        else 2.0 ** min((~required).sum(), 999)
-    )
-    if count > 2**most:
+    elif len(widths) > MAX_TERMS_BATCHED:
+        most, reason = MAX_TERMS_BATCHED, f"for {space.family.name}"
+    else:
+        most = MAX_TERMS_BY_NODE
+        reason = f"for {space.family.name} whose models cannot be fitted in batches, as when one is aliased,"
+    if len(widths) > most:
         raise ScopeError(
-            f"An exact search {reason} takes at most {most} free terms, and this scope has {(~required).sum()}. "
+            f"An exact search {reason} takes at most {most} free terms, and this scope has {len(widths)}. "
             f"Force or leave out some terms{', give max_size' * has_kernel}, or use step()."
         )

@@ -30,15 +30,15 @@ def enumerate_models(
 ) -> None:
     """Visit every model, adding terms by modified Gram-Schmidt, which copes with any aliasing.
 
-    `vectors[0]` has the shape (columns and the response, fits, coordinates); the other levels, like
-    `upcoming`, `sizes` and `present`, are work space. Each fit
-    is made on the first `fitted_on` coordinates, and the rest are carried along: held-out rows for every fit but the
-    first, or, if there are `leverages`, the rows themselves. The first `forced` terms are in every model.
+    `vectors[0]` has the shape (columns and the response, fits, coordinates); the other levels, like `upcoming`, `sizes`
+    and `present`, are work space. Each fit is made on the first `fitted_on` coordinates, and the rest are carried
+    along: held-out rows for every fit but the first, or, if there are `leverages`, the rows themselves. The first
+    `forced` terms are in every model. `contains` is empty if there are no interactions.
     """
     terms = len(present)
     depth, response, fits, coordinates = vectors.shape
     response -= 1
-    largest = len(board.limits) - 1
+    largest = len(shelf.losses) - 1
     level = 0
     nodes = 0
     sizes[0] = base_size

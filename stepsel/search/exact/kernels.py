@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stepsel.arrays import Floats, Ints, Mask
+from stepsel.arrays import Floats, Ints
 from stepsel.fitting.space import Space
 from stepsel.linalg.solution import rss_floor
 from stepsel.scoring.criteria import Criterion, HeldOut
@@ -30,7 +30,6 @@ class Kernels:
         self._shortlist = shortlist
         self._runner = runner
         self._problem = space.problem
-        self.contains = containment(space)
 
     def bound(self, root: Root, terms: Ints, fixed: list[int]) -> None:
         from stepsel.search.exact.bounding import Stack, branch_and_bound
@@ -42,8 +41,8 @@ class Kernels:
             return root, Stack.start(root), Relaxation.start(root) if screen is None else None, screen, is_greedy
 
         is_brief = 2 ** len(root.slopes) * self._shortlist.goal.per_size <= _BRIEF
-        self._run(branch_and_bound, partial(arguments, True), terms, fixed, True, None)
-        self._run(branch_and_bound, partial(arguments, False), terms, fixed, is_brief, None)
+        self._run(branch_and_bound, partial(arguments, True), terms, fixed, is_brief=True)
+        self._run(branch_and_bound, partial(arguments, False), terms, fixed, is_brief)
 
     def enumerate_by_rss(self, node: Node) -> None:
         vectors = self._problem.vectors
@@ -72,10 +71,6 @@ class Kernels:
         parts = [_stacked(fitted), _stacked(carried)]
         self._enumerate(root, np.concatenate(parts, axis=2), parts[0].shape[2], np.column_stack(floors), leverages)
 
-    def among(self, terms: Ints) -> Mask:
-        """Which of these terms contain which."""
-        return self.contains[np.ix_(terms, terms)] if self.contains.size else np.zeros((len(terms),) * 2, bool)
-
     def _enumerate(
         self, node: Node, vectors: Floats, fitted_on: int, floors: Floats, leverages: Floats | None = None
     ) -> None:
@@ -87,8 +82,9 @@ class Kernels:
         terms = np.append(np.flatnonzero(node.fixed), np.flatnonzero(node.free))
         pick = np.append(space.layout.columns(terms.tolist()), -1)
         widths = space.layout.widths[terms]
-        contains = self.among(terms) if self.contains.size else self.contains
-        is_margin = contains.any(axis=0) if contains.size else np.zeros(len(terms), bool)
+        contains = containment(space.scope, terms if space.scope.has_interactions else terms[:0])
+        inner, outer = space.scope.margins
+        is_margin = space.scope.mask(inner[node.present[outer]].tolist())[terms]
         least = least_size(space, node.fixed)
         depth = 1 + min(len(terms), forced + shortlist.largest - least + int(is_margin.sum()))
         space.source.encoding.check_size(space.blocks, len(pick), depth * vectors[0].size)
@@ -102,24 +98,18 @@ class Kernels:
             return *start, np.append(0, np.cumsum(widths)), forced, contains, is_margin, self._problem.perfect, *work
 
         is_brief = 2 ** min(len(terms) - forced, 60) * vectors[0].size < _BRIEF
-        self._run(enumerate_models, arguments, terms, [], is_brief, min(shortlist.largest + 1, len(shortlist.limits)))
+        self._run(enumerate_models, arguments, terms, [], is_brief)
         if shortlist.signals[STOP]:
             is_above_rss = vectors.shape[1] == 1
             bound = rss_floor(self._problem, pick[:-1]) if is_above_rss else 0
             shortlist.leave_open(bound, least, shortlist.largest)
 
     def _run(
-        self,
-        kernel: Any,
-        arguments: Callable[[], tuple[Any, ...]],
-        terms: Ints,
-        fixed: list[int],
-        is_brief: bool,
-        sizes: int | None,
+        self, kernel: Any, arguments: Callable[[], tuple[Any, ...]], terms: Ints, fixed: list[int], is_brief: bool
     ) -> None:
         shortlist = self._shortlist
         runner = self._runner
-        board = shortlist.board(len(terms), sizes)
+        board = shortlist.board(len(terms))
         shelves = [shortlist.shelf(len(terms)) for _ in range(1 if is_brief else runner.threads)]
         calls = [(*arguments(), board, shelf) for shelf in shelves]
         if (variant := (kernel, *map(type, calls[0]))) not in _compiled:

@@ -11,7 +11,7 @@ from stepsel.linalg.solution import Solution, independent, rss_floor
 from stepsel.search.exact.kernels import Kernels
 from stepsel.search.exact.root import Root
 from stepsel.search.exact.shortlist import Shortlist
-from stepsel.search.exact.tree import Node, Verdict, count_models
+from stepsel.search.exact.tree import Node, Verdict, containment, count_models
 from stepsel.tolerances import ALIASING, INFLATION_FOR_RANKING, INFLATION_OVER_RSS
 
 MAX_COLUMNS = 1000
@@ -65,7 +65,7 @@ class LinearJudge:
         terms, widths = self._live_terms(free, owners)
         triangle = whole.triangle[first:, first:]
         effects = whole.effects[first:]
-        root = Root.of(triangle, effects, rss * node.handicap, whole.rank, widths, self._kernels.among(terms))
+        root = Root.of(triangle, effects, rss * node.handicap, whole.rank, widths, containment(space.scope, terms))
         inflation = np.diagonal(root.inverse)
         most = INFLATION_FOR_RANKING if root.is_relaxed else max(INFLATION_FOR_RANKING, INFLATION_OVER_RSS * rss)
         fragile = np.count_nonzero(inflation > most)
@@ -85,12 +85,12 @@ class LinearJudge:
         """
         layout = self._space.layout
         problem = self._problem
-        contains = self._kernels.contains
+        inner, outer = self._space.scope.margins
         whole = Solution(problem, np.append(base.columns, layout.columns(free.tolist())))
         if len(whole.kept) < whole.width:
             live = [base.columns]
             for term in free.tolist():
-                margins = np.flatnonzero(contains[term]).tolist() if contains.size else []
+                margins = np.sort(inner[outer == term]).tolist()
                 chosen = np.concatenate([base.columns, layout.columns(margins), layout.of(term)])
                 kept = independent(problem.vectors[chosen], problem.floors[chosen])[0]
                 live.append(chosen[kept[kept >= len(chosen) - layout.widths[term]]])
@@ -113,5 +113,5 @@ class LinearJudge:
     def _live_terms(self, free: Ints, owners: Ints) -> tuple[Ints, Ints]:
         """Return them with their widths. A term without live columns matters only as the margin of another."""
         widths = np.bincount(owners, minlength=free[-1] + 1)[free]
-        is_used = (widths > 0) | self._kernels.among(free)[widths > 0].any(axis=0)
+        is_used = (widths > 0) | containment(self._space.scope, free)[widths > 0].any(axis=0)
         return free[is_used], widths[is_used]

@@ -26,9 +26,10 @@ def record(board: Board, shelf: Shelf, size: int, loss: float, present: Mask) ->
     for other in losses:
         limit = max(limit, other)
     board.limits[size] = min(board.limits[size], limit)
-    score = board.slopes[size] * loss + board.offsets[size]
+    goal = board.goal
+    score = goal.slopes[size] * loss + goal.offsets[size]
     if score < board.signals[BEST]:
         board.signals[BEST] = score
         for other in range(len(board.limits)):
-            limit = (score * board.stretch + board.margin - board.offsets[other]) / board.slopes[other]
+            limit = (score * goal.stretch + goal.margin - goal.offsets[other]) / goal.slopes[other]
             board.limits[other] = min(board.limits[other], limit)

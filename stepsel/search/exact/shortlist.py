@@ -1,36 +1,33 @@
 """The best models found so far, and the loss that a model of each size must beat to join them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from stepsel.arrays import Floats, Mask
+from stepsel.arrays import Floats, Ints, Mask
 
 BEST, STOP, NODES = range(3)  # places in `Board.signals`
 
 
 class Goal(NamedTuple):
-    """Keep `per_size` models of each size; with `slopes`, only those whose score is near the best.
+    """Keep `per_size` models of each size, but only those whose score is near the best.
 
-    Every criterion of a linear model ranks as `slopes[size] * loss + offsets[size]` does, and being near the best
-    means a score of at most `best * stretch + margin`.
+    Models rank as the score `slopes[size] * loss + offsets[size]` does, and being near the best means a score of at
+    most `best * stretch + margin`.
     """
 
     per_size: int
-    slopes: Floats | None = None
-    offsets: Floats | None = None
-    stretch: float = 1.0
-    margin: float = 0.0
+    slopes: Floats
+    offsets: Floats
+    stretch: float
+    margin: float
 
 
 class Board(NamedTuple):
     """What the threads of a search share."""
 
+    goal: Goal
     limits: Floats
-    slopes: Floats
-    offsets: Floats
-    stretch: float
-    margin: float
     signals: Floats
     claimed: Mask
 
@@ -44,29 +41,29 @@ class Shelf(NamedTuple):
 
 
 class Shortlist:
-    def __init__(self, goal: Goal, *, sizes: int, largest: int) -> None:
+    def __init__(self, goal: Goal, largest: int) -> None:
+        sizes = len(goal.slopes)
         self.goal = goal
         self.largest = largest
         self.limits = np.where(np.arange(sizes) <= largest, np.inf, -np.inf)
         self.bounds = np.full(sizes, np.inf)
-        self.signals = np.array([-np.inf if goal.slopes is None else np.inf, 0, 0])
+        self.signals = np.array([np.inf, 0, 0])
         self.models: list[dict[tuple[int, ...], float]] = [{} for _ in range(sizes)]
-        self._slopes = np.ones(sizes) if goal.slopes is None else goal.slopes
-        self._offsets = np.zeros(sizes) if goal.offsets is None else goal.offsets
 
     def add(self, size: int, loss: float, model: tuple[int, ...]) -> None:
         if not (loss <= self.limits[size] and loss < np.inf):
             return
+        goal = self.goal
         shelved = self.models[size]
         shelved[model] = loss
-        if len(shelved) > self.goal.per_size:
+        if len(shelved) > goal.per_size:
             del shelved[max(shelved, key=lambda other: (shelved[other], other))]
-        if len(shelved) == self.goal.per_size:
+        if len(shelved) == goal.per_size:
             self.limits[size] = min(self.limits[size], max(shelved.values()))
-        score = self._slopes[size] * loss + self._offsets[size]
+        score = goal.slopes[size] * loss + goal.offsets[size]
         if score < self.signals[BEST]:
             self.signals[BEST] = score
-            near = (score * self.goal.stretch + self.goal.margin - self._offsets) / self._slopes
+            near = (score * goal.stretch + goal.margin - goal.offsets) / goal.slopes
             np.minimum(self.limits, near, out=self.limits)
 
     def could_improve(self, bound: float, smallest: int, largest: int) -> bool:
@@ -76,17 +73,14 @@ class Shortlist:
         sizes = slice(smallest, largest + 1)
         self.bounds[sizes] = np.minimum(self.bounds[sizes], bound)
 
-    def board(self, terms: int, sizes: int | None = None) -> Board:
-        part = slice(sizes)
-        goal = self.goal
-        claimed = np.zeros((terms, terms), bool)
-        return Board(self.limits[part], self._slopes, self._offsets, goal.stretch, goal.margin, self.signals, claimed)
+    def board(self, terms: int) -> Board:
+        return Board(self.goal, self.limits, self.signals, np.zeros((terms, terms), bool))
 
     def shelf(self, terms: int) -> Shelf:
-        shape = (min(self.largest + 1, len(self.limits)), self.goal.per_size)
+        shape = (self.largest + 1, self.goal.per_size)
         return Shelf(np.full(shape, np.inf), np.empty((*shape, terms), bool), np.full(len(self.limits), np.inf))
 
-    def collect(self, shelf: Shelf, terms: Any, fixed: list[int]) -> None:
+    def collect(self, shelf: Shelf, terms: Ints, fixed: list[int]) -> None:
         """Take in a thread's results, whose members are among `terms`."""
         np.minimum(self.bounds, shelf.bounds, out=self.bounds)
         sizes, places = np.nonzero(shelf.losses <= np.minimum(self.limits[: len(shelf.losses), None], 1e308))

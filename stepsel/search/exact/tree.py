@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stepsel.arrays import Floats, Mask
+from stepsel.arrays import Ints, Mask
 from stepsel.fitting.space import Space
+from stepsel.formula.scope import Scope
 from stepsel.linalg.solution import Solution
 from stepsel.search.exact.runner import Runner
 from stepsel.search.exact.shortlist import NODES, Shortlist
@@ -35,12 +36,14 @@ class Verdict(NamedTuple):
     is_aliased: bool = False
 
 
-def containment(space: Space) -> Mask:
-    """`contains[outer, inner]`; empty if the scope has no interactions."""
-    count = len(space.scope.terms) * space.scope.has_interactions
-    contains = np.zeros((count, count), bool)
-    inner, outer = space.scope.margins
-    contains[outer, inner] = True
+def containment(scope: Scope, terms: Ints) -> Mask:
+    """`contains[outer, inner]`, by the places of these terms."""
+    places = np.full(len(scope.terms), -1)
+    places[terms] = np.arange(len(terms))
+    inner, outer = places[np.array(scope.margins)]
+    is_among = (inner >= 0) & (outer >= 0)
+    contains = np.zeros((len(terms), len(terms)), bool)
+    contains[outer[is_among], inner[is_among]] = True
     return contains
 
 
@@ -77,7 +80,7 @@ def least_size(space: Space, fixed: Mask) -> int:
     return space.rank_of(len(Solution(space.problem, space.layout.columns(np.flatnonzero(fixed).tolist())).kept))
 
 
-def count_models(widths: Floats, room: int) -> float:
+def count_models(widths: Ints, room: int) -> float:
     """Count the sets of terms that have at most `room` columns; with marginality, fewer are models."""
     counts = np.zeros(max(min(room, int(widths.sum())), 0) + 1)
     counts[0] = 1
