@@ -233,10 +233,8 @@ def _close_sizes(
         count = grown
         for within in range(min(width, count)):
             new[within] = old[within] + gain
-        without = old[width:]
-        rest = new[width:]
-        for within in range(count - width):
-            rest[within] = min(without[within] + gain, old[within])
+        for within in range(np.uint64(width), np.uint64(count)):  # unsigned, so that it vectorises
+            new[within] = min(old[within] + gain, old[within - np.uint64(width)])
         old, new = new, old
     for within in range(count if level == kept == 0 else 0):
         stack.floors[least + within] = max(stack.floors[least + within], old[within])
