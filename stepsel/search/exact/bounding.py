@@ -20,7 +20,7 @@ from stepsel.search.exact.screening import Screen, is_hopeless
 from stepsel.search.exact.shelving import record
 from stepsel.search.exact.shortlist import NODES, STOP, Board, Shelf
 
-_PATIENCE = 3  # rounds of descent in a row that rule out no size
+_PATIENCE = 2  # rounds of descent in a row that rule out no size
 
 # Columns of `Stack.counters`: the places of the first free term, of the child being searched and after the last term;
 # and the number of columns dropped.
