@@ -2,13 +2,16 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from stepsel.arguments import fixed_seed, one_of, whole_number
 from stepsel.errors import DataError
-from stepsel.sources.moments import Moments
+
+if TYPE_CHECKING:
+    from stepsel.sources.moments import Moments
 
 _SAT_FILE = "case1201.rda"
 _SAT_URL = f"https://raw.githubusercontent.com/cran/Sleuth3/d51acd84e9d592762f3c0bbd1ad1ae4cfcba0613/data/{_SAT_FILE}"
@@ -83,7 +86,7 @@ def load_sat() -> pd.DataFrame:
     return sat.astype({"state": str, "sat": "int64", "takers": "int64", "income": "int64"})
 
 
-def load_sat_summary() -> Moments:
+def load_sat_summary() -> "Moments":
     """The means, standard deviations and correlations of `load_sat` without Alaska. Bundled, so it works offline.
 
     Returns
@@ -97,6 +100,8 @@ def load_sat_summary() -> Moments:
     >>> lm("sat ~ expend", load_sat_summary()).nobs
     49
     """
+    from stepsel.sources.moments import Moments
+
     table = pd.read_csv(_bundled("sat_summary.csv"), index_col=0, dtype=str).astype(float)  # to the last bit
     return Moments.from_correlation(table[table.index], nobs=49, means=table["mean"], sds=table["sd"])
 

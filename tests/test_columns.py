@@ -111,7 +111,7 @@ def test_dates_beyond_the_range_of_nanoseconds_are_days_too(table):
 def test_an_empty_column_is_no_candidate(table):
     columns = {"late": [None, 1.0], "nulls": [None, None], "nans": [np.nan, np.nan], "zero": [0.0, 0.0]}
     with pytest.warns(StepselWarning, match="'nulls', 'nans'"):
-        assert Frame(table(columns)).candidates == ["late", "zero"]
+        assert Frame.of(table(columns)).candidates == ["late", "zero"]
 
 
 def test_an_unused_column_is_never_converted(data):
@@ -120,7 +120,7 @@ def test_an_unused_column_is_never_converted(data):
     odd = pl.DataFrame(columns | {"tags": [["a"]] * 80, "id": pl.Series(range(80), dtype=pl.Int128)})
     pd.testing.assert_series_equal(lm("y ~ x1", odd).params, expected)
     union = pa.UnionArray.from_sparse(pa.array([0] * 80, pa.int8()), [pa.array(range(80))])  # pandas has no such type
-    assert Frame(pa.table(columns | {"odd": union})).read(["x1"])[0].tolist() == columns["x1"]
+    assert Frame.of(pa.table(columns | {"odd": union})).read(["x1"])[0].tolist() == columns["x1"]
 
 
 @pytest.mark.parametrize("index", [pd.RangeIndex(5, 85), pd.Index(np.arange(80)[::-1] ** 2, name="id")])

@@ -189,7 +189,7 @@ def test_a_pickled_expression_has_none_of_the_callers_rows(data):
         with pytest.raises(DataError, match="not saved with the model"):
             pickle.loads(saved).evaluate(Frame(data))
     loaded = pickle.loads(pickle.dumps(Expression("outside * limit", Frame(data), names)))
-    assert loaded.evaluate(Frame({"outside": [4.0]})).tolist() == [2.0]
+    assert loaded.evaluate(Frame.of({"outside": [4.0]})).tolist() == [2.0]
 
 
 def test_the_manual_lists_every_function():

@@ -12,6 +12,7 @@ HEAVY = ("statsmodels", "scipy", "numba", "matplotlib", "joblib")
 FEATURES = tuple(
     f"stepsel.{name}"
     for name in (
+        "design.foreign_frames",
         "diagnostics",
         "families.cox",
         "families.glm",
@@ -22,6 +23,7 @@ FEATURES = tuple(
         "search.averaging",
         "search.exact",
         "search.penalised",
+        "sources.moments",
         "sources.partitions",
     )
 )
@@ -38,7 +40,12 @@ def loaded_by(code, names):
 @pytest.mark.parametrize("model", ["lm('log(rate) ~ .', data)", "'log(rate) ~ .', data=data"])
 def test_a_linear_search_loads_no_other_feature(model):
     code = f"from stepsel import datasets, lm, step; data = datasets.load_highway(); step({model}).params"
-    assert loaded_by(code, HEAVY + FEATURES) == "[]"
+    assert loaded_by(code, (*HEAVY, *FEATURES, "patsy")) == "[]"
+
+
+def test_a_formula_of_plain_columns_loads_no_expression_language():
+    code = "from stepsel import datasets, lm, step; step(lm('rate ~ .', datasets.load_highway())).params"
+    assert loaded_by(code, ("stepsel.design.expression", "stepsel.design.vectors", "patsy")) == "[]"
 
 
 def test_importing_every_name_loads_no_heavy_library():

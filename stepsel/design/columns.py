@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from stepsel.arrays import Floats, Ints, Mask
-from stepsel.design.portable import Portable
 from stepsel.errors import DataError
 
 
@@ -25,7 +24,7 @@ class Factor:
     codes: Ints
     levels: tuple[Any, ...]
     ordered: bool = False
-    contrast: Portable | None = None
+    contrast: Any = None  # None for treatment coding, or a Portable of a contrast that patsy can use
     declared: bool = True
 
     @staticmethod

@@ -3,18 +3,13 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
-import patsy
-from patsy.contrasts import code_contrast_matrix
-from patsy.tokens import normalize_token_spacing
 
 from stepsel.arrays import Floats, Ints
 from stepsel.design.columns import Factor, Values
-from stepsel.design.contrasts import Contrast
 from stepsel.errors import DataError
 from stepsel.formula.coding import Block
 
@@ -31,10 +26,13 @@ def check_level_count(name: str, count: int) -> None:
 
 def patsy_name(label: str) -> str:
     """patsy respaces the code in a column's name. R's own operators and quotes are left as they were typed."""
-    if re.fullmatch(r"[\w.]+(\([\w.]+\))?", label) or re.search(r"[`^!]|%(in|/)?%|::|\d ?:", label):
+    if label.isidentifier() or re.search(r"^[\w.]+(\([\w.]+\))?$|[`^!]|%(in|/)?%|::|\d ?:", label):
         return label
+
+    import patsy
+
     try:
-        return str(normalize_token_spacing(label))
+        return str(patsy.tokens.normalize_token_spacing(label))
     except (patsy.PatsyError, SyntaxError, TokenError):
         return label
 
@@ -49,7 +47,8 @@ def _spelt(level: Any) -> str:
 class FactorEncoding:
     """A factor's levels, and patsy's contrasts for them. Dummies need no matrix, so they serve any number of levels.
 
-    Each method takes `full`, which asks for a column for each level.
+    `baseline` is the level that treatment coding leaves out: None under other contrasts, or if the reference is no
+    level. Each method takes `full`, which asks for a column for each level.
     """
 
     def __init__(self, name: str, factor: Factor) -> None:
@@ -57,20 +56,12 @@ class FactorEncoding:
         self.levels = factor.levels
         self._name = name
         self._contrast = factor.contrast
+        self._codings: dict[bool, tuple[Floats, list[str]]] = {}
+        self.baseline: int | None = 0
+        if factor.contrast is not None:
+            from stepsel.design.contrasts import baseline_of
 
-    @cached_property
-    def baseline(self) -> int | None:
-        """The level that treatment coding leaves out; None under other contrasts, or if the reference is no level."""
-        contrast = self._contrast and self._contrast.value
-        if contrast is None or contrast is patsy.Treatment:
-            return 0
-        if type(contrast) is not patsy.Treatment:
-            return contrast.baseline(self.levels) if isinstance(contrast, Contrast) else None
-        reference = contrast.reference  # type: ignore[union-attr]
-        if reference is None or reference in self.levels:
-            return 0 if reference is None else self.levels.index(reference)
-        is_position = isinstance(reference, int) and -len(self.levels) <= reference < len(self.levels)
-        return reference % len(self.levels) if is_position else None
+            self.baseline = baseline_of(factor.contrast.value, factor.levels)
 
     def width(self, full: bool) -> int:
         return len(self.suffixes(full)) if self.baseline is None else max(len(self.levels) - (not full), 0)
@@ -101,37 +92,24 @@ class FactorEncoding:
 
     def coding(self, full: bool) -> tuple[Floats, list[str]]:
         """Return a matrix with a row for each level, and the suffixes of its columns."""
-        return self._full if full else self._reduced
+        if full not in self._codings:
+            self._codings[full] = self._code(full)
+        return self._codings[full]
 
-    @cached_property
-    def _full(self) -> tuple[Floats, list[str]]:
-        return self._code(full=True)
+    def _code(self, full: bool) -> tuple[Floats, list[str]]:
+        from stepsel.design.contrasts import contrast_matrix
 
-    @cached_property
-    def _reduced(self) -> tuple[Floats, list[str]]:
-        if len(self.levels) < 2:
+        if len(self.levels) < 2 and not full:
             return np.empty((len(self.levels), 0)), []
-        return self._code(full=False)
-
-    def _code(self, *, full: bool) -> tuple[Floats, list[str]]:
         if len(self.levels) > MAX_COLUMNS:
             raise DataError(
                 f"{self._name} has {len(self.levels):,} levels; the limit is {MAX_COLUMNS:,} for a matrix of "
                 "contrasts, which statsmodels' results and every coding but treatment coding need."
             )
-        contrast = self._contrast and self._contrast.value
-        try:
-            coded = code_contrast_matrix(full, list(self.levels), contrast, patsy.Treatment)
-        except (patsy.PatsyError, AttributeError, TypeError) as error:
-            raise DataError(f"Cannot code {self._name}, whose levels are {list(self.levels)}: {error}") from error
-        if len(coded.matrix) != len(self.levels):
-            raise DataError(
-                f"The contrasts of {self._name} have {len(coded.matrix)} rows for {len(self.levels)} levels."
-            )
-        return np.asarray(coded.matrix, float), list(coded.column_suffixes)
+        return contrast_matrix(self._name, self._contrast and self._contrast.value, list(self.levels), full=full)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Encoding:
     """Says what columns a block has. A variable that is listed in neither mapping is one numeric column."""
 
@@ -183,23 +161,25 @@ class Encoding:
 
     def check_size(self, blocks: Sequence[Block], columns: int, rows: int) -> None:
         if columns * rows > MAX_CELLS:
-            width, (widest, _) = max(zip(self.widths(blocks), blocks))
             raise DataError(
                 f"The terms need a matrix of {rows:,} x {columns:,} numbers; the limit is {MAX_CELLS:,}. "
-                f"The widest term is {':'.join(widest)}, with {width:,} columns."
+                + self._widest(blocks)[1]
             )
 
     def check_width(self, blocks: Sequence[Block], columns: int) -> None:
         """Refuse a factorisation of too many columns."""
         if columns > MAX_COLUMNS:
-            width, (widest, _) = max(zip(self.widths(blocks), blocks))
-            advice = f" A linear model or a GLM can absorb it: 'y ~ x | {widest[0]}'."
+            widest, remark = self._widest(blocks)
+            if widest in self.factors:
+                remark += f" A linear model or a GLM can absorb it: 'y ~ x | {widest}'."
             raise DataError(
-                f"This needs a factorisation of {columns:,} columns; the limit is {MAX_COLUMNS:,}. "
-                f"The widest term is {':'.join(widest)}, with {width:,} columns."
-                + advice
-                * (len(widest) == 1 and widest[0] in self.factors)
+                f"This needs a factorisation of {columns:,} columns; the limit is {MAX_COLUMNS:,}. {remark}"
             )
+
+    def _widest(self, blocks: Sequence[Block]) -> tuple[str, str]:
+        """The widest term's label, and a sentence that names it."""
+        width, (term, _) = max(zip(self.widths(blocks), blocks))
+        return ":".join(term), f"The widest term is {':'.join(term)}, with {width:,} columns."
 
     def fill(self, out: Floats, blocks: Sequence[Block], values: Mapping[str, Values], rows: slice) -> None:
         """Write the blocks' columns into the rows of `out`."""

@@ -2,7 +2,6 @@
 
 import builtins
 import re
-from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial, reduce
@@ -16,7 +15,7 @@ from stepsel.arrays import Floats, Mask
 from stepsel.design import operators, vectors
 from stepsel.design.columns import Factor, Values, interpret, is_times, logical, times
 from stepsel.design.contrasts import PATSY_CONTRASTS
-from stepsel.design.frame import Frame, aligned
+from stepsel.design.frame import Frame, aligned, snapshot
 from stepsel.design.functions import (
     ARITHMETIC,
     CONSTANTS,
@@ -24,16 +23,18 @@ from stepsel.design.functions import (
     MISSING,
     ROW_BY_ROW,
     TEXT_MAKERS,
+    builtin,
     has_memory,
     ifelse,
     match_arguments,
 )
 from stepsel.design.portable import Portable
-from stepsel.design.tables import snapshot
+from stepsel.design.text import check_not_numbers
 from stepsel.design.transforms import Transform
 from stepsel.design.translation import translate
+from stepsel.design.variables import caller_namespace as caller_namespace
 from stepsel.design.vectors import Truth
-from stepsel.errors import DataError, FormulaError, StepselError, caller_frame, suggestion
+from stepsel.errors import DataError, FormulaError, StepselError, suggestion
 
 # A star import from one of these must not replace R's `log`, `poly` or `scale` with a namesake.
 _LIBRARIES = frozenset({"builtins", "math", "numpy", "patsy", "scipy", "sklearn", "statistics", "sympy"})
@@ -44,11 +45,6 @@ _OPERATORS = {
     "_columns_of": operators.columns_of,
 }
 _CONTAINERS = (np.ndarray, pd.Series, pd.Index, pd.Categorical, pd.DataFrame, list, tuple, Mapping)
-
-
-def caller_namespace() -> Mapping[str, Any]:
-    frame, _ = caller_frame()
-    return ChainMap(frame.f_locals, frame.f_globals)
 
 
 class Expression:
@@ -150,8 +146,9 @@ class Expression:
         except StepselError:
             raise
         except Exception as error:
-            for name in self.columns:
-                frame.check_not_numbers(name)
+            for name, column in zip(self.columns, frame.read(self.columns)):
+                if isinstance(column, Factor) and not column.declared:
+                    check_not_numbers(column.levels, column.counts(), name, as_factor=False)
             raise FormulaError(f"Cannot evaluate {self.text}: {type(error).__name__}: {error}") from error
         if isinstance(values, Factor):
             return replace(values, codes=np.where(unknown, -1, values.codes)) if unknown.any() else values
@@ -195,9 +192,7 @@ class Expression:
         python = partial(vectors.for_python, unknown=unknown)
         scope: dict[str, Any] = {**_OPERATORS, "_python": python, "_holds": lambda value: bool(python(value))}
         scope["_remembered"] = partial(self._remembered, len(frame))
-        scope |= {
-            slot: FUNCTIONS[name] if name in FUNCTIONS else CONSTANTS[name] for slot, name in self._builtins.items()
-        }
+        scope |= {slot: builtin(name) for slot, name in self._builtins.items()}
         scope |= {slot: bound.value for slot, bound in self._bound.items()}
         for name in self.row_data:
             if name in frame.positions:

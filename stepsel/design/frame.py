@@ -1,20 +1,22 @@
 """A snapshot of the user's table, with quick access to its columns by name."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stepsel.design.columns import Factor, Values
-from stepsel.design.tables import PandasTable, Table
-from stepsel.design.tables import is_dask as is_dask
-from stepsel.design.text import check_not_numbers
+from stepsel.design.columns import Values, interpret
 from stepsel.errors import DataError, FormulaError, listing, suggestion, warn
 
+_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 # Below this many rows, copying many columns at once beats pandas' cost for each single one.
 _BULK_ROWS = 10_000
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "to_delayed") and hasattr(type(data), "columns") and data.ndim == 2
 
 
 def without_rows(dask_frame: Any) -> pd.DataFrame:
@@ -25,7 +27,14 @@ def without_rows(dask_frame: Any) -> pd.DataFrame:
 
 def to_pandas(data: Any) -> pd.DataFrame:
     """Convert every column of a table."""
-    return data if isinstance(data, pd.DataFrame) else Table.of(data).to_pandas()
+    return data if isinstance(data, pd.DataFrame) else Frame.of(data).table
+
+
+def snapshot(value: Any) -> Any:
+    """Copy a value that its owner could edit later."""
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return value.copy(deep=not _COPY_ON_WRITE)
+    return value.copy() if isinstance(value, np.ndarray | list | dict) else value
 
 
 def aligned(series: pd.Series, index: pd.Index, name: str) -> pd.Series:
@@ -42,30 +51,63 @@ def aligned(series: pd.Series, index: pd.Index, name: str) -> pd.Series:
 
 
 class Frame:
-    """`whole` is false for a part of the data, such as a partition, from which expressions must learn nothing."""
+    """A pandas DataFrame. The subclasses in `foreign_frames.py` read other tables."""
 
-    def __init__(self, data: Any, *, whole: bool = True) -> None:
-        self._table = Table.of(data)
+    is_whole = True  # false for a part of the data, such as a partition, from which expressions must learn nothing
+
+    def __init__(self, data: pd.DataFrame, *, whole: bool = True) -> None:
+        self._data = snapshot(data)
         self.is_whole = whole
-        self.index = self._table.index
-        self.names = list(map(str, self._table.labels))
-        self.positions = dict(zip(self.names, range(len(self.names))))
-        self._repeated: set[str] = set()
-        if len(self.positions) < len(self.names):
-            self._repeated = {name for place, name in enumerate(self.names) if self.positions[name] != place}
+        self.index = self._data.index
+        self._labels = data.columns.tolist()
+        self.names = list(map(str, self._labels))
+
+    @staticmethod
+    def of(data: Any) -> "Frame":
+        """Read pandas, Polars, a dict of arrays, a record array, or any table that exports an Arrow stream."""
+        if isinstance(data, pd.DataFrame):
+            return Frame(data)
+        if is_dask(data):
+            raise DataError("This needs the rows in memory, and stepsel never collects a Dask DataFrame by itself.")
+        if type(data).__module__.startswith("polars.") and hasattr(type(data), "to_series"):
+            from stepsel.design.foreign_frames import PolarsFrame
+
+            return PolarsFrame(data)
+        if hasattr(data, "__arrow_c_stream__") and "Series" not in type(data).__name__:
+            from stepsel.design.foreign_frames import ArrowFrame
+
+            return ArrowFrame(data)
+        if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
+            try:
+                is_one_row = isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values())
+                return Frame(pd.DataFrame([data] if is_one_row else data))
+            except ValueError as error:
+                raise DataError(f"The data cannot be made into a table: {error}.") from error
+        raise DataError(
+            f"data must be a DataFrame, an Arrow table or a dict of columns; got {type(data).__name__}. "
+            "Formulas need named columns."
+        )
 
     def __len__(self) -> int:
         return len(self.index)
 
-    @cached_property
+    @property
     def table(self) -> pd.DataFrame:
-        """Every column. Of a table that is not pandas', `series` converts just one."""
-        return self._table.to_pandas()
+        """Every column."""
+        return self._data
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self.names))))
+
+    @cached_property
+    def _repeated(self) -> set[str]:
+        return {name for place, name in enumerate(self.names) if self.positions[name] != place}
 
     @cached_property
     def candidates(self) -> list[str]:
         """The columns that `.` and scope="all" stand for: all but the empty ones, which get a warning."""
-        empty = self._table.empty() if len(self) and self.is_whole else []
+        empty = self._empty() if len(self) and self.is_whole else []
         if empty:
             names = listing([repr(self.names[place]) for place in empty])
             warn(f"Empty columns are left out of '.' and scope='all': {names}.")
@@ -73,41 +115,32 @@ class Frame:
 
     @property
     def numeric_names(self) -> list[str]:
-        return [self.names[place] for place in self._table.numeric() if self.names[place] not in self._repeated]
-
-    @cached_property
-    def _plain_numbers(self) -> list[bool]:
-        if not isinstance(self._table, PandasTable):
-            return [False] * len(self.names)
-        return [isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in self.table.dtypes.tolist()]
+        is_numeric = self._are_numeric()
+        return [name for place, name in enumerate(self.names) if is_numeric[place] and name not in self._repeated]
 
     def position(self, name: str) -> int:
         if name not in self.positions:
             raise self.unknown(name)
-        if name in self._repeated:
+        if len(self.positions) < len(self.names) and name in self._repeated:
             raise DataError(f"The data have more than one column named {name!r}. Rename or drop the duplicates.")
         return self.positions[name]
 
     def series(self, name: str) -> pd.Series:
-        return self._table.column(self.position(name))
+        return self._column(self.position(name))
 
-    def take(self, names: Iterable[str], rows: Any = slice(None)) -> "Frame":
-        """Return a copy of some columns, in the frame's order, and of some rows, by position."""
-        return Frame(self._table.select(sorted(set(map(self.position, names)))).iloc[rows].copy())
+    def select(self, names: Iterable[str]) -> pd.DataFrame:
+        """Some columns, in the frame's order."""
+        return self._data.take(sorted(set(map(self.position, names))), axis=1)
 
     def read(self, names: Sequence[str]) -> list[Values]:
         """Return columns as numbers or factors. A long float64 column is not copied."""
         positions = list(map(self.position, names))
-        plain = [place for place in positions if self._plain_numbers[place]]
         bulk = {}
-        if len(plain) > 3 and len(self) <= _BULK_ROWS:
-            bulk = dict(zip(plain, np.ascontiguousarray(self.table.take(plain, axis=1).to_numpy(dtype=float).T)))
-        return [bulk[at] if at in bulk else self._table.values(at, name) for name, at in zip(names, positions)]
-
-    def check_not_numbers(self, name: str) -> None:
-        values = self.read([name])[0]
-        if isinstance(values, Factor) and not values.declared:
-            check_not_numbers(values.levels, values.counts(), name, as_factor=False)
+        if len(names) > 3 and len(self) <= _BULK_ROWS:
+            dtypes = self._data.dtypes.tolist()
+            plain = [at for at in positions if isinstance(dtypes[at], np.dtype) and dtypes[at].kind in "fiu"]
+            bulk = dict(zip(plain, np.ascontiguousarray(self._data.take(plain, axis=1).to_numpy(dtype=float).T)))
+        return [bulk[at] if at in bulk else interpret(self._column(at), name) for name, at in zip(names, positions)]
 
     def unknown(self, name: str, within: str | None = None) -> FormulaError:
         where = f" (in {within})" if within not in (None, name) else ""
@@ -115,3 +148,17 @@ class Frame:
         if name in self.index.names:
             hint = " It is in the index; pass data.reset_index()."
         return FormulaError(f"The data have no column named {name!r}{where}.{hint}")
+
+    def _column(self, position: int) -> pd.Series:
+        # By label is several times quicker than by position.
+        label = self._labels[position]
+        is_plain = self._data.columns.is_unique and isinstance(label, str)
+        return self._data[label] if is_plain else self._data.iloc[:, position]
+
+    def _are_numeric(self) -> list[bool]:
+        return [dtype.kind in "fiu" for dtype in self._data.dtypes.tolist()]
+
+    def _empty(self) -> list[int]:
+        """The positions of the columns in which every value is missing."""
+        suspects = np.flatnonzero(pd.isna(self._data.iloc[0].array))
+        return [place for place in suspects.tolist() if self._column(place).isna().all()]

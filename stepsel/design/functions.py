@@ -1,8 +1,10 @@
 """The functions and constants that a formula can use without importing them: R's, and patsy's.
 
-Parameters have R's names and order, with `_` for a dot. `FUNCTIONS` lists every function.
+Parameters have R's names and order, with `_` for a dot. `FUNCTIONS` lists every function; patsy's own stand there as
+None, and `builtin` imports them.
 """
 
+import importlib
 import inspect
 import re
 from collections.abc import Callable
@@ -11,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy.builtins
 
 from stepsel.arrays import Floats
 from stepsel.design import factors, operators, vectors
@@ -21,6 +22,12 @@ from stepsel.design.splines import BSpline, NaturalSpline, RestrictedSpline
 from stepsel.design.survival import surv
 from stepsel.design.transforms import Poly, Scale
 from stepsel.design.vectors import Truth, as_list, by_level, numbers, side_by_side, text, truth, vector
+
+
+def builtin(name: str) -> Any:
+    if name in CONSTANTS:
+        return CONSTANTS[name]
+    return FUNCTIONS[name] or getattr(importlib.import_module("patsy.builtins"), name)
 
 
 def match_arguments(function: Any, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -265,7 +272,7 @@ TEXT_MAKERS: dict[str, Any] = {
 ROW_BY_ROW: dict[str, Any] = {
     **ARITHMETIC,
     **TEXT_MAKERS,
-    **PATSY_CONTRASTS,
+    **dict.fromkeys(PATSY_CONTRASTS),
     **{name: partial(_contrast, name) for name in R_CONTRASTS},
     "C": factors.categorical,
     "factor": factors.factor,
@@ -296,7 +303,7 @@ ROW_BY_ROW: dict[str, Any] = {
 }
 FUNCTIONS: dict[str, Any] = {
     **ROW_BY_ROW,
-    **{name: getattr(patsy.builtins, name) for name in ("center", "standardize", "cr", "cc", "te")},
+    **dict.fromkeys(("center", "standardize", "cr", "cc", "te")),
     "scale": Scale,
     "poly": Poly,
     "polym": Poly,

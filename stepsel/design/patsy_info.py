@@ -29,7 +29,7 @@ class _PatsyFactor:
         return self.code
 
     def eval(self, _state: object, data: Any) -> Any:
-        return self._evaluate(Frame(data))
+        return self._evaluate(Frame.of(data))
 
 
 def design_info(

@@ -12,7 +12,7 @@ from stepsel.arrays import Floats, Ints, Mask
 from stepsel.design.columns import Factor, Values, interpret, is_missing
 from stepsel.design.encoding import Encoding, FactorEncoding, check_level_count
 from stepsel.design.frame import Frame, aligned
-from stepsel.design.response import Response, ResponseReader, numeric_response
+from stepsel.design.response import Response, ResponseReader
 from stepsel.design.sample import Sample
 from stepsel.design.text import check_not_numbers, check_text
 from stepsel.design.variables import Variables
@@ -36,7 +36,7 @@ class Losses(NamedTuple):
         return listing([f"{label} ({count})" for label, count in worst])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class RowOptions:
     """`subset`, `weights`, `offset` and `cluster`, evaluated on every row. `written` has those given as text.
 
@@ -207,9 +207,8 @@ def encode(name: str, factor: Factor, counts: Any) -> FactorEncoding:
 
 
 def fix_rows(
-    formula: Formula, variables: Variables, frame: Frame, options: RowOptions, response: ResponseReader
+    formula: Formula, values: Mapping[str, Values], frame: Frame, options: RowOptions, response: ResponseReader
 ) -> tuple[Sample, Losses]:
-    values = variables.evaluate(labels_of(formula), frame)
     usable, losses = complete_rows(values, options, frame)
     check_any_rows(len(frame) if usable is None else int(usable.sum()), losses)
     sample = assemble(formula, values, options, usable, len(frame), None, response)
@@ -237,7 +236,7 @@ def assemble(
     usable: Mask | None,
     rows: int,
     encoding: Encoding | None,
-    read: ResponseReader = numeric_response,
+    read: ResponseReader,
 ) -> Sample:
     """Gather the usable rows. Levels come from those rows, unless an encoding is given."""
     positions = np.arange(rows) if usable is None else np.flatnonzero(usable)

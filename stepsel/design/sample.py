@@ -15,7 +15,7 @@ from stepsel.formula.coding import Block
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Sample:
     """Complete, finite rows. `positions` are their places in the frame, and `weights` include binomial trials.
 
@@ -33,7 +33,7 @@ class Sample:
     by_row: Mapping[str, Any] = field(default_factory=dict)
     classes: tuple[Any, ...] = ()
     absorbed: Mapping[str, Factor] = field(default_factory=dict)
-    _memory: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _memory: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.y)

@@ -1,6 +1,5 @@
 """R's `Surv`, which joins times and a status into a response."""
 
-import re
 from numbers import Real
 from typing import Any
 
@@ -30,10 +29,6 @@ def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = Non
     if any(column.ndim > 1 for column in columns):
         raise ValueError("each time, and the status, must be one column")
     return np.column_stack(np.broadcast_arrays(*columns))
-
-
-def is_surv(label: str) -> bool:
-    return re.match(r"(survival::)?Surv\s*\(", label) is not None
 
 
 def _status(given: Any) -> Floats:

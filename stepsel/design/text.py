@@ -10,14 +10,12 @@ import numpy as np
 from stepsel.arrays import Ints
 from stepsel.errors import DataError, warn
 
-_LOOKS_NUMERIC = re.compile(
+_LOOKS_NUMERIC = (
     r"[\s'=\"(<>]*[-+−–]?\s*(?:[$€£¥₹]|USD|EUR)?\s*[-+−]?(?:\d[\d\s.,'’_]*|[.,]\d+)(?:[eE][-+]?\d+)?"
     r"\s*(?:[%$€£¥₹*-]|USD|EUR)?[\s\")]*"
 )
 # Colour codes, tags, blanks, invisible characters, bold marks and a final full stop
-_DECORATION = re.compile(
-    r"\x1b\[[\d;]*m|</?[a-zA-Z]+ ?/?>|[\s\x00-\x1f\u200b-\u200f\ufeff]|^\*\*(?=\w)|(?<=\w)(\*\*|\.)$"
-)
+_DECORATION = r"\x1b\[[\d;]*m|</?[a-zA-Z]+ ?/?>|[\s\x00-\x1f\u200b-\u200f\ufeff]|^\*\*(?=\w)|(?<=\w)(\*\*|\.)$"
 _MOST_NUMBERED_LEVELS = 12  # so few may well be labels, such as "2" and "3+"
 
 
@@ -36,7 +34,7 @@ def check_text(levels: Sequence[Any], counts: Ints, name: str) -> None:
 def _check_spellings(texts: Sequence[str], name: str) -> None:
     seen: dict[str, str] = {}
     for text in texts:
-        twin = seen.setdefault(_DECORATION.sub("", unicodedata.normalize("NFKC", text)).casefold(), text)
+        twin = seen.setdefault(re.sub(_DECORATION, "", unicodedata.normalize("NFKC", text)).casefold(), text)
         if twin != text:
             message = (
                 f"{name} has the levels {twin!a} and {text!a}, which look like two spellings of one. "
@@ -52,7 +50,7 @@ def _check_spellings(texts: Sequence[str], name: str) -> None:
 
 def check_not_numbers(levels: Sequence[Any], counts: Ints, name: str, *, as_factor: bool = True) -> None:
     texts = list(map(str, levels))
-    numeric = np.array([_LOOKS_NUMERIC.fullmatch(text) is not None for text in texts], bool)
+    numeric = np.array(list(map(re.compile(_LOOKS_NUMERIC).fullmatch, texts)), bool)
     remedy = f"Convert it with pd.to_numeric, or write C({name}) if it is meant as a factor."
     if not (2 * numeric.sum() > len(texts) or 2 * counts[numeric].sum() > counts.sum()):
         return

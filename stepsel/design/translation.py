@@ -4,9 +4,7 @@ The code has no operators of its own: it calls those of `operators.py`. Wherever
 Python's own syntax, such as an attribute or a subscript, `_python` makes it a pandas Series first.
 """
 
-import re
 from collections.abc import Container
-from dataclasses import dataclass, field
 
 from stepsel.design.contrasts import R_CONTRASTS
 from stepsel.design.functions import FUNCTIONS
@@ -33,19 +31,20 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _PYTHON_WORDS = frozenset({"and", "or", "not", "in", "is", "if", "else", "for", "lambda"})
 _PACKAGES = frozenset({"base", "stats", "splines", "rms", "survival"})
 # Calls that sum a column up, whoever defines them. The fit's value is kept for new rows.
-_SUMMARY = re.compile(r"(nan)?(mean|median|sd|std|var|min|max|sum|range|quantile|percentile|IQR)|average|ptp")
+_SUMMARIES = {"mean", "median", "sd", "std", "var", "min", "max", "sum", "range", "quantile", "percentile", "IQR"}
+_SUMMARIES |= {"average", "ptp", *(f"nan{name}" for name in _SUMMARIES)}
 
 
-@dataclass
 class Translation:
     """Python source, and what its placeholders stand for."""
 
-    source: str = ""
-    columns: dict[str, str] = field(default_factory=dict)
-    functions: dict[str, str] = field(default_factory=dict)  # a name that came with a package starts with "::"
-    names: dict[str, str] = field(default_factory=dict)  # anything else, looked up in the caller's namespace
-    has_attributes: bool = False
-    binds_names: bool = False  # it has a lambda or a comprehension
+    def __init__(self, *, binds_names: bool) -> None:
+        self.source = ""
+        self.columns: dict[str, str] = {}
+        self.functions: dict[str, str] = {}  # a name that came with a package starts with "::"
+        self.names: dict[str, str] = {}  # anything else, looked up in the caller's namespace
+        self.has_attributes = False
+        self.binds_names = binds_names  # it has a lambda or a comprehension
 
 
 def translate(text: str, columns: Container[str]) -> Translation:
@@ -172,7 +171,7 @@ class _Translator:
         return self.remembered(f"{code}({self.arguments(foreign=True)})", path) if self.peek() == "(" else code
 
     def remembered(self, call: str, name: str) -> str:
-        if self.found.binds_names or not _SUMMARY.fullmatch(name.rpartition(".")[2]):
+        if self.found.binds_names or name.rpartition(".")[2] not in _SUMMARIES:
             return call
         return f"_remembered('_summary{self.position}', lambda: {call})"
 

@@ -1,27 +1,35 @@
 """A formula's variables, evaluated on every row of a frame."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from stepsel.design.columns import Factor, Values
 from stepsel.design.encoding import Encoding
-from stepsel.design.expression import Expression
 from stepsel.design.frame import Frame
-from stepsel.errors import DataError, listing
+from stepsel.errors import DataError, caller_frame, listing
 from stepsel.formula.tokens import column_name
 
+if TYPE_CHECKING:
+    from stepsel.design.expression import Expression
 
-@dataclass(frozen=True)
+Namespace: TypeAlias = Mapping[str, Any]
+Readers: TypeAlias = Mapping[str, "str | Expression"]
+
+
+def caller_namespace() -> Namespace:
+    frame, _ = caller_frame()
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
 class Variables:
     """How to obtain each variable: from a column, by its name, or from an expression."""
 
-    readers: Mapping[str, str | Expression]
+    def __init__(self, readers: Readers) -> None:
+        self.readers = readers
 
     @classmethod
-    def find(
-        cls, labels: Iterable[str], frame: Frame, namespace: Mapping[str, Any], known: Mapping[str, str | Expression]
-    ) -> "Variables":
+    def find(cls, labels: Iterable[str], frame: Frame, namespace: Namespace, known: Readers) -> "Variables":
         readers: dict[str, str | Expression] = {}
         for label in labels:
             if label in known:
@@ -29,7 +37,9 @@ class Variables:
             elif (name := column_name(label)) in frame.positions:
                 readers[label] = name
             else:
-                readers[label] = Expression(label, frame, namespace)
+                from stepsel.design import expression
+
+                readers[label] = expression.Expression(label, frame, namespace)
         return cls(readers)
 
     def evaluate(self, labels: Sequence[str], frame: Frame) -> dict[str, Values]:
@@ -37,7 +47,7 @@ class Variables:
         values = dict(zip(plain, frame.read(list(plain.values()))))
         if len(values) < len(labels):
             for label in labels:
-                if isinstance(reader := self.readers[label], Expression):
+                if not isinstance(reader := self.readers[label], str):
                     values[label] = reader.evaluate(frame)
         return values
 
@@ -53,9 +63,13 @@ class Variables:
         reader = self.readers[label]
         return [reader] if isinstance(reader, str) else reader.columns
 
+    @property
+    def all_columns(self) -> set[str]:
+        return {name for label in self.readers for name in self.columns(label)}
+
     def captured(self) -> dict[str, Any]:
         """The caller's names that the expressions hold on to."""
-        expressions = [reader for reader in self.readers.values() if isinstance(reader, Expression)]
+        expressions = [reader for reader in self.readers.values() if not isinstance(reader, str)]
         return {name: value for expression in expressions for name, value in expression.captured.items()}
 
 

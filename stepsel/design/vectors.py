@@ -5,7 +5,6 @@ Numbers are float arrays, truth values are `Truth`, and text and factors are `Fa
 
 import datetime
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,11 +18,11 @@ TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 _LISTS = (list, tuple, range, set, frozenset, dict)
 
 
-@dataclass(frozen=True)
 class Truth:
     """R's three truth values: ones, zeros, and NaN for unknown."""
 
-    values: Floats
+    def __init__(self, values: Floats) -> None:
+        self.values = values
 
     @staticmethod
     def of(holds: Any, unknown: Any = False) -> "Truth":

@@ -31,7 +31,7 @@ class Imported(NamedTuple):
             raise StepselError(
                 "This statsmodels fit has no formula string and frame. Use statsmodels.formula.api or lm()."
             )
-        frame = Frame(model.data.frame)
+        frame = Frame.of(model.data.frame)
         used = np.delete(np.arange(len(frame)), getattr(model.data, "missing_row_idx", []))
         if len(used) != len(model.endog):
             raise not_the_same_fit("its number of rows differs")

@@ -52,7 +52,7 @@ def new_rows(spec: Specification, data: Any, offset: Any = None) -> NewRows:
         own = np.zeros(source.nobs) if source.sample.offset is None else source.sample.offset
         return NewRows(source.sample, spec.blocks, own, np.zeros(source.nobs, bool), source.index, None)
     spec.dataset.check_predicts()
-    frame = Frame(data)
+    frame = Frame.of(data)
     formula = spec.formula
     variables = spec.source.variables
     values = variables.evaluate_anew([*formula.variables, *formula.offsets], frame, spec.source.encoding)

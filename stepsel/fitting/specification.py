@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from stepsel.arrays import Floats
-from stepsel.design.products import check_products
 from stepsel.design.rows import labels_of
 from stepsel.design.sample import Sample
 from stepsel.errors import FormulaError
@@ -22,6 +21,7 @@ from stepsel.formula.coding import Block
 from stepsel.formula.scope import Scope
 from stepsel.formula.terms import Formula
 from stepsel.sources.base import Dataset, Source
+from stepsel.sources.extremes import check_products
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepsel.design.patsy_info import design_info
 from stepsel.errors import FitError
 from stepsel.fitting.family import Family
 from stepsel.fitting.fit import Fit
@@ -18,6 +17,7 @@ from stepsel.sources.in_memory import row_source
 
 def to_statsmodels(source: Source, formula: Formula, family: Family, fit: Fit, options: Mapping[str, Any]) -> Any:
     """`options` go to statsmodels' `fit`. Aliased columns are left out."""
+    from stepsel.design.patsy_info import design_info
     from stepsel.fitting.formula_data import FormulaData
 
     rows = row_source(source, "A statsmodels result")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from stepsel.errors import FormulaError
-from stepsel.formula.parser import Chain, Group, Node, Number
+from stepsel.formula.parser import Chain, Node
 from stepsel.formula.tokens import identity
 
 MAX_TERMS = 50_000
@@ -43,11 +43,9 @@ class Expansion:
             label = self._respelled(node)
             self.variables[label] = None
             return {frozenset((label,)): None}
-        if isinstance(node, Number):
-            self.intercept = bool(node.value) == adding
-            return {frozenset(): None} if node.value else {}
-        if isinstance(node, Group):
-            return self.expand(node.inner, adding=adding)
+        if isinstance(node, int):
+            self.intercept = bool(node) == adding
+            return {frozenset(): None} if node else {}
         return self._fold(node, adding)
 
     def _respelled(self, label: str) -> str:
@@ -64,8 +62,8 @@ class Expansion:
             elif operator == "-":
                 for term in self.expand(operand, adding=not adding):
                     terms.pop(term, None)
-            elif isinstance(operand, Number) and operator in ("^", "**"):
-                terms = _power(terms, operand.value)
+            elif isinstance(operand, int) and operator in ("^", "**"):
+                terms = _power(terms, operand)
             else:
                 terms = _combine(operator, terms, self.expand(operand, adding=adding))
         _check_count(len(terms))

@@ -12,28 +12,22 @@ from stepsel.errors import FormulaError
 from stepsel.formula.tokens import BARE_NAME, TOKEN, column_name, quote
 
 
-class Number(NamedTuple):
-    value: int
-
-
-class Group(NamedTuple):
-    inner: "Node"
-
-
 class Chain(NamedTuple):
-    """Operands joined left to right by operators of one precedence. The first operator is a sign, or empty."""
+    """Operands joined left to right by operators of one precedence. The first operator is a sign, or empty.
+
+    One operand without a sign is a pair of parentheses.
+    """
 
     operators: list[str]
     operands: list["Node"]
 
 
-Node: TypeAlias = str | Number | Group | Chain  # a str is a variable's label, or "."
+Node: TypeAlias = str | int | Chain  # a str is a variable's label, or "."
 
 _LEVELS = (("+", "-"), ("*", "/"), ("%in%",), (":",), ("^", "**"))
 _BARS = ("|", "||")
 _OPERATORS = frozenset({"~", ")", *_BARS, *(operator for level in _LEVELS for operator in level)})
-_NAME_AND_PLUS = re.compile(rf"\s*({BARE_NAME.pattern})\s*\+")
-_SPACE = re.compile(r"\s*")
+_NAME_AND_PLUS = re.compile(rf"\s*({BARE_NAME.pattern})\s*\+(?!\s*[-+])")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _MAX_DEPTH = 40
 _MIXED_MODEL = (
@@ -77,8 +71,8 @@ def leaves(node: Node) -> Iterator[str]:
     """Yield a tree's variables, and each `.`."""
     if isinstance(node, str):
         yield node
-    elif not isinstance(node, Number):
-        for child in node.operands if isinstance(node, Chain) else [node.inner]:
+    elif isinstance(node, Chain):
+        for child in node.operands:
             yield from leaves(child)
 
 
@@ -88,8 +82,10 @@ class _Parser:
         self.position = 0
 
     def peek(self) -> str:
-        self.position = _SPACE.match(self.text, self.position).end()  # type: ignore[union-attr]
         token = TOKEN.match(self.text, self.position)
+        if token and token.lastgroup == "space":
+            self.position = token.end()
+            token = TOKEN.match(self.text, self.position)
         return token[0] if token else ""
 
     def take(self, options: tuple[str, ...]) -> str:
@@ -115,8 +111,6 @@ class _Parser:
                     operands.append(quote(plain[1]))
                     operator = "+"
                     self.position = plain.end()
-                if self.take(("-",)):
-                    operator = "-"
             start = self.position
             operators.append(operator)
             operands.append(self.chain(level + 1, depth))
@@ -140,9 +134,9 @@ class _Parser:
         return [factor for factor in factors if factor != "0"]
 
     def check_number(self, node: Node, start: int, *, is_power: bool, level: int) -> None:
-        if is_power and not (isinstance(node, Number) and node.value >= 1):
+        if is_power and not (isinstance(node, int) and node >= 1):
             raise error_at(self.text, start, "A power of terms needs a positive whole number. For arithmetic use I().")
-        if level == len(_LEVELS) - 1 and not is_power and isinstance(node, Number) and node.value > 1:
+        if level == len(_LEVELS) - 1 and not is_power and isinstance(node, int) and node > 1:
             raise error_at(
                 self.text, start, "Only 0 and 1 are terms. Use I() for arithmetic, or backticks for a column's name."
             )
@@ -159,13 +153,11 @@ class _Parser:
                 raise error_at(self.text, self.position, _MIXED_MODEL)
             if not self.take((")",)):
                 raise error_at(self.text, start, "This parenthesis is not closed.")
-            return Group(inner)
+            return Chain([""], [inner])
         label = self.read_until(_OPERATORS)
         if not label:
             raise error_at(self.text, start, "A term is missing here.")
-        if re.fullmatch(r"[0-9]{1,9}", label):
-            return Number(int(label))
-        return label
+        return int(label) if label.isascii() and label.isdigit() and len(label) < 10 else label
 
     def read_until(self, stops: frozenset[str]) -> str:
         """Read one expression, up to a stop outside all brackets."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stepsel.formula.parser import Chain, Group, Node, Number
+from stepsel.formula.parser import Chain, Node
 from stepsel.formula.tokens import TOKEN
 
 _TIGHT = frozenset({":", "/", "^", "**"})
@@ -16,9 +16,7 @@ def written(node: Node, dot: Sequence[str], *, in_sum: bool = True) -> str:
         case ".":
             text = " + ".join(dot) or "1"
             return text if in_sum or len(dot) < 2 else f"({text})"
-        case Number(value):
-            return str(value)
-        case Group(inner):
+        case Chain([""], [inner]):
             return f"({written(inner, dot)})"
         case Chain(operators, operands):
             parts: list[str] = []
@@ -27,7 +25,7 @@ def written(node: Node, dot: Sequence[str], *, in_sum: bool = True) -> str:
                 is_summand = before == "+" or (not before and after == "+")
                 parts.append(joint + written(operand, dot, in_sum=is_summand))
             return "".join(parts)
-    return node
+    return str(node)
 
 
 def wrap(text: str) -> str:

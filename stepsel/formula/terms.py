@@ -51,10 +51,8 @@ class Formula:
         if "." in text and "." in leaves(tree):
             used = names_in(response or "").union(*map(names_in, [*absorbed, *filter(is_stratum, leaves(tree))]))
             dot = [quote(name) for name in (columns() if callable(columns) else columns) if name not in used]
-        expansion = Expansion([(name,) for name in dot], dot)
-        terms, offsets, strata = _expand(expansion, tree, response)
-        mentioned = tuple(expansion.variables)
-        return cls(response, terms, expansion.intercept, offsets, mentioned, written(tree, dot), absorbed, strata)
+        formula = _expanded(Expansion([(name,) for name in dot], dot), tree, response)
+        return replace(formula, right_side=written(tree, dot), absorbed=absorbed)
 
     def update(self, text: str, *, keep_response: bool = False) -> "Formula":
         """Apply R's `update`: `.` stands for what each side holds now. Without a bar, the absorbed factors stay.
@@ -70,11 +68,8 @@ class Formula:
             response = "".join((self.response or ".") if t[0] == "." else t[0] for t in TOKEN.finditer(response))
         current = [*self.terms, *((special,) for special in (*self.strata, *self.offsets))]
         expansion = Expansion(current, self.mentioned, dot_intercept=self.intercept, known=self.mentioned)
-        terms, offsets, strata = _expand(expansion, tree, response)
-        mentioned = tuple(expansion.variables)
-        return Formula(response, terms, expansion.intercept, offsets, mentioned, "", absorbed, strata)._written_out(
-            terms
-        )
+        formula = replace(_expanded(expansion, tree, response), absorbed=absorbed)
+        return formula._written_out(formula.terms)
 
     def with_terms(self, terms: Iterable[Term]) -> "Formula":
         """Return the formula that an update to these terms would leave."""
@@ -125,10 +120,12 @@ def is_stratum(variable: str) -> bool:
     return variable.startswith(("strata(", "strata (", "survival::strata("))
 
 
-def _expand(
-    expansion: Expansion, tree: Node, response: str | None
-) -> tuple[tuple[Term, ...], tuple[str, ...], tuple[str, ...]]:
-    """Return the terms, the offsets and the strata."""
+def is_surv(variable: str) -> bool:
+    return variable.startswith(("Surv(", "Surv (", "survival::Surv(", "survival::Surv ("))
+
+
+def _expanded(expansion: Expansion, tree: Node, response: str | None) -> Formula:
+    """Set the offsets and the strata apart from the terms. The right side's text is left to the caller."""
     terms = expansion.expand(tree)
     terms.pop(frozenset(), None)
     offsets = []
@@ -148,7 +145,9 @@ def _expand(
     strata = [name for name in expansion.variables if is_stratum(name) and any(name in term for term in terms)]
     for stratum in strata:
         terms.pop(frozenset((stratum,)), None)
-    return _arranged(list(terms), expansion.variables), tuple(offsets), tuple(strata)
+    mentioned = tuple(expansion.variables)
+    arranged = _arranged(list(terms), mentioned)
+    return Formula(response, arranged, expansion.intercept, tuple(offsets), mentioned, "", strata=tuple(strata))
 
 
 def _arranged(terms: Sequence[Iterable[str]], variables: Iterable[str]) -> tuple[Term, ...]:

@@ -13,8 +13,8 @@ TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 BARE_NAME = re.compile(r"(?:[^\W\d]|\.[^\W\d])[\w.]*")
-_QUOTED_NAME = re.compile(r"`((?:\\.|[^`\\])*)`", re.DOTALL)
-_PATSY_QUOTED_NAME = re.compile(r"""Q\(\s*(?:"([^"\\]*)"|'([^'\\]*)')\s*\)""")
+_QUOTED_NAME = r"(?s)`((?:\\.|[^`\\])*)`"
+_PATSY_QUOTED_NAME = r"""Q\(\s*(?:"([^"\\]*)"|'([^'\\]*)')\s*\)"""
 _ALWAYS_QUOTED = frozenset({"Intercept", "TRUE", "FALSE", "NA", "if", "else", "for", "in", "function"})
 
 
@@ -33,9 +33,9 @@ def column_name(label: str) -> str | None:
     """Return the column that a variable's label names, or None if it is an expression."""
     if label.isidentifier() or BARE_NAME.fullmatch(label):
         return label
-    if quoted := _QUOTED_NAME.fullmatch(label):
+    if label.startswith("`") and (quoted := re.fullmatch(_QUOTED_NAME, label)):
         return re.sub(r"\\([\\`])", r"\1", quoted[1])
-    if quoted := _PATSY_QUOTED_NAME.fullmatch(label):
+    if label.startswith("Q(") and (quoted := re.fullmatch(_PATSY_QUOTED_NAME, label)):
         return quoted[quoted.lastindex or 1]
     return None
 
@@ -76,7 +76,7 @@ def identity(label: str) -> str:
 
 def names_in(expression: str) -> set[str]:
     """Return every name that an expression may read as a column."""
-    names = {quoted[quoted.lastindex or 1] for quoted in _PATSY_QUOTED_NAME.finditer(expression)}
+    names = set(map("".join, re.findall(_PATSY_QUOTED_NAME, expression))) if "Q(" in expression else set()
     for token in TOKEN.finditer(expression):
         is_called = expression[token.end() :].lstrip().startswith("(")
         if token.lastgroup == "quoted":

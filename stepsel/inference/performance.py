@@ -68,7 +68,7 @@ def performance(model: Any, newdata: Any = None, *, weights: Any = None, offset:
             raise DataError("weights= and offset= go with newdata; the model's own rows already have theirs.")
         sample = spec.sample("performance without newdata")
     else:
-        sample = _new_sample(spec, Frame(newdata), weights, offset)
+        sample = _new_sample(spec, Frame.of(newdata), weights, offset)
     family = spec.family.of_one_sample
     return performance_of(family, sample, forecast_of(family, sample, spec.blocks, spec.fit))
 

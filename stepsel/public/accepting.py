@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, cast
 
-from stepsel.design.expression import caller_namespace
+from stepsel.design.variables import caller_namespace
 from stepsel.errors import StepselError
 from stepsel.fitting.family import Family
 from stepsel.fitting.registry import family_named

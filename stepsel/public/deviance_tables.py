@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
-import patsy
 
 from stepsel.arguments import one_of
 from stepsel.arrays import Floats, Ints
@@ -109,6 +108,8 @@ def type_3_model(spec: Specification, *, always: bool = False) -> Specification:
 
 def sum_coded(spec: Specification) -> Specification:
     """The same model under sum-to-zero contrasts, with which a main effect is tested at the average of the others."""
+    import patsy
+
     encoding = spec.source.encoding
     factors = {
         label: FactorEncoding(label, Factor(np.empty(0, int), coding.levels, contrast=Portable(patsy.Sum)))

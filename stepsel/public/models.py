@@ -10,8 +10,8 @@ import pandas as pd
 
 from stepsel.arguments import share
 from stepsel.arrays import Floats
-from stepsel.design.expression import caller_namespace
 from stepsel.design.frame import without_rows
+from stepsel.design.variables import caller_namespace
 from stepsel.distributions import critical_value
 from stepsel.errors import FitWarning, StepselError, listing, warn
 from stepsel.fitting.specification import Specification

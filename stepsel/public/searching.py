@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stepsel.arguments import number, one_of
-from stepsel.design.expression import caller_namespace
+from stepsel.design.variables import caller_namespace
 from stepsel.errors import FitWarning, MissingDataWarning, ScopeError, StepselError, listing, warn
 from stepsel.fitting.family import Family
 from stepsel.fitting.space import Space

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepsel.arguments import one_of, whole_number
-from stepsel.design.expression import caller_namespace
+from stepsel.design.variables import caller_namespace
 from stepsel.errors import ScopeError, StepselError, warn
 from stepsel.fitting.specification import Specification
 from stepsel.formula.scope import Scope, ScopeLike, bounds

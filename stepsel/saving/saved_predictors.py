@@ -197,31 +197,18 @@ class _LoadedSource(Source):
     described_as = "a saved model's numbers"
 
     def __init__(self, saved: Mapping[str, Any], variables: Variables, fit: Fit) -> None:
-        super().__init__()
         self._saved = saved
         self._fit = fit
         self.variables = variables
         factors = {label: _loaded_factor(label, one) for label, one in saved["factors"].items()}
         self.encoding = Encoding(factors, saved["matrices"])
-
-    @property
-    def nobs(self) -> int:
-        return self._saved["nobs"]
-
-    @property
-    def is_weighted(self) -> bool:
-        return self._saved["is_weighted"]
-
-    @property
-    def classes(self) -> tuple[Any, ...]:
-        return self._saved["classes"]
+        self.nobs = saved["nobs"]
+        self.is_weighted = saved["is_weighted"]
+        self.classes = saved["classes"]
 
     @property
     def absorbed_levels(self) -> dict[str, tuple[Any, ...]]:
         return self._saved["absorbed"]["levels"] if self._saved["absorbed"] else {}
-
-    def reduce(self, blocks: Sequence[Block]) -> Any:
-        raise self.lacks_rows("Fitting")
 
     def follows_dependencies(self, sample: Sample, blocks: Sequence[Block]) -> Mask:
         combinations = self._saved["dependencies"]
@@ -239,8 +226,6 @@ class _LoadedSource(Source):
 
 
 class _LoadedDataset(Dataset):
-    names = ()
-
     def __init__(self, offset: Variables | str | None) -> None:
         self._offset = offset
 
@@ -251,6 +236,3 @@ class _LoadedDataset(Dataset):
 
     def source(self, *_: Any, **__: Any) -> Source:
         raise DataError("A saved model holds no rows, so it cannot be fitted again.")
-
-    def restricted(self, source: Source) -> Dataset:
-        return self

@@ -1,79 +1,53 @@
 """What every kind of data offers to the layers below."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from operator import add
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from stepsel.arrays import Floats, Mask
 from stepsel.design.encoding import Encoding
-from stepsel.design.expression import Expression
 from stepsel.design.frame import Frame
 from stepsel.design.response import ResponseReader, numeric_response
 from stepsel.design.rows import Losses, read_numbers
 from stepsel.design.sample import Sample
-from stepsel.design.variables import Variables
+from stepsel.design.variables import Namespace, Readers, Variables
 from stepsel.errors import DataError
 from stepsel.formula.coding import Block, code_terms
 from stepsel.formula.terms import Formula
 from stepsel.linalg.problem import Problem
 from stepsel.linalg.reduction import Reduction
-from stepsel.sources.folds import Folds
+
+if TYPE_CHECKING:
+    from stepsel.sources.folds import Folds
 
 T = TypeVar("T")
 
 
-class Source(ABC):
+class Source:
     """Some variables on a fixed set of rows."""
 
     encoding: Encoding
     variables: Variables
+    nobs: int
     described_as = "these data"
-
-    def __init__(self) -> None:
-        self._reduced: tuple[list[Block], Problem] | None = None
-
-    @property
-    @abstractmethod
-    def nobs(self) -> int: ...
-
-    @property
-    def losses(self) -> Losses:
-        return Losses()
-
-    @property
-    def log_weights(self) -> float:
-        """The sum of the logs of the weights, which the likelihood includes."""
-        return 0.0
-
-    @property
-    def is_weighted(self) -> bool:
-        return False
-
-    @property
-    def has_rows(self) -> bool:
-        return False
+    has_rows = False
+    is_weighted = False
+    log_weights = 0.0  # the sum of the logs of the weights, which the likelihood includes
+    losses = Losses()
+    classes: tuple[Any, ...] = ()  # the labels that the response's codes stand for
+    absorbed_rank = 0  # of the absorbed factors' dummies
+    _reduced: tuple[list[Block], Problem] | None = None
 
     def rows(self, purpose: str = "This") -> Sample:
         """Return the rows, or refuse in the name of `purpose`."""
         raise self.lacks_rows(purpose)
 
     @property
-    def absorbed_rank(self) -> int:
-        """The rank of the absorbed factors' dummies; 0 if there are none."""
-        return 0
-
-    @property
     def absorbed_levels(self) -> dict[str, tuple[Any, ...]]:
         return {label: factor.levels for label, factor in self.rows().absorbed.items()}
-
-    @property
-    def classes(self) -> tuple[Any, ...]:
-        """The labels that the response's codes stand for."""
-        return ()
 
     def total(
         self,
@@ -110,7 +84,7 @@ class Source(ABC):
         """These data, and the dataset that they came from, with nothing that this formula's fit does not use."""
         return self, dataset
 
-    def before_saving(self, compute: Callable[[], Any]) -> None:  # noqa: B027
+    def before_saving(self, compute: Callable[[], Any]) -> None:
         """Compute something now, if it needs rows that a pickle of this source will not be able to read."""
 
     def saved_with(self, dataset: "Dataset") -> "Dataset":
@@ -120,14 +94,14 @@ class Source(ABC):
     def lacks_rows(self, purpose: str) -> DataError:
         return DataError(f"{purpose} needs the individual rows in memory, which {self.described_as} do not give.")
 
-    @abstractmethod
-    def reduce(self, blocks: Sequence[Block]) -> Reduction: ...
+    def reduce(self, blocks: Sequence[Block]) -> Reduction:
+        raise self.lacks_rows("This")
 
-    def expect(self, folds: Folds) -> Folds:
+    def expect(self, folds: "Folds") -> "Folds":
         """Say that these folds will be asked for, so that one pass serves both needs. Returns them for these rows."""
         return folds
 
-    def reduce_by_fold(self, blocks: Sequence[Block], folds: Folds) -> dict[int, Reduction]:
+    def reduce_by_fold(self, blocks: Sequence[Block], folds: "Folds") -> dict[int, Reduction]:
         raise self.lacks_rows("Holding rows out")
 
     def blocks(self, formula: Formula) -> list[Block]:
@@ -169,25 +143,20 @@ class Source(ABC):
         return columns
 
 
-class Dataset(ABC):
+class Dataset:
     """The user's data with `subset`, `weights` and `offset`, before any formula has picked rows and variables."""
 
-    names: Sequence[str]
+    names: Sequence[str] = ()
 
-    @abstractmethod
     def source(
-        self,
-        formula: Formula,
-        namespace: Mapping[str, Any],
-        known: Mapping[str, str | Expression],
-        *,
-        response: ResponseReader = numeric_response,
+        self, formula: Formula, namespace: Namespace, known: Readers, response: ResponseReader = numeric_response
     ) -> Source:
         """Evaluate a formula's variables, reusing the `known` ones' readers, and fix the rows."""
+        raise NotImplementedError
 
-    @abstractmethod
     def restricted(self, source: Source) -> "Dataset":
         """Return these data on the rows of one of their sources."""
+        return self
 
     def unrestricted(self) -> "Dataset":
         """Return these data as they were before any search fixed their rows."""
@@ -203,7 +172,7 @@ class Dataset(ABC):
         """Those of `subset`, `weights` and `offset` that were given as expressions."""
         return {}
 
-    def check_predicts(self) -> None:  # noqa: B027
+    def check_predicts(self) -> None:
         """Raise if a fit to these data cannot be applied to new rows."""
 
     def offset_variable(self) -> Variables | None:

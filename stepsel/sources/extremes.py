@@ -1,47 +1,24 @@
 """Checks that need only the least and greatest values of columns, which every kind of source can give."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 
 from stepsel.arrays import Floats
-from stepsel.design.products import check_products
-from stepsel.design.sample import Sample
+from stepsel.design.columns import Values
 from stepsel.errors import DataError
-from stepsel.formula.terms import Formula, Term
+from stepsel.formula.terms import Formula, label
+from stepsel.tolerances import LEAST_PRODUCT
 
 # Sums of squares are reported in the response's units, so they must be representable.
 _LARGEST_LENGTH = 1e154
 _SMALLEST_LENGTH = 1e-154
-
-
-class Extremes(NamedTuple):
-    """Pairs of least and greatest values: of the response less the offset, and of the numbers in interactions."""
-
-    target: Floats
-    variables: Mapping[str, Floats]
-
-    @classmethod
-    def of(cls, sample: Sample, terms: Iterable[Term]) -> "Extremes":
-        multiplied = {variable for term in terms if len(term) > 1 for variable in term}
-        numeric = multiplied - sample.encoding.factors.keys() - sample.encoding.matrices.keys()
-        return cls(_ends(sample.target), {variable: _ends(sample.values[variable]) for variable in numeric})
-
-    def joined(self, other: "Extremes") -> "Extremes":
-        variables = {name: _ends([ends, other.variables[name]]) for name, ends in self.variables.items()}
-        return Extremes(_ends([self.target, other.target]), variables)
-
-    def check_products(self, formula: Formula, terms: Iterable[Term]) -> None:
-        terms = tuple(terms)
-        others = dict.fromkeys((variable for term in terms for variable in term), np.zeros(1))
-        check_products(replace(formula, terms=terms), {**others, **self.variables})
+_MOST_DECADES = 302
 
 
 def check_varies(values: Floats, label: str, rows: int) -> None:
-    """Refuse a response that least squares cannot explain. `values` need hold only its extremes."""
+    """Refuse a response that least squares cannot explain."""
     low, high = float(values.min()), float(values.max())
     if high - low <= 4 * np.spacing(abs(high)):
         raise DataError(f"The response {label} is constant in the {rows} rows used, so there is nothing to explain.")
@@ -49,6 +26,27 @@ def check_varies(values: Floats, label: str, rows: int) -> None:
         raise DataError(f"The squares of the response {label} are out of floating-point range. Rescale it.")
 
 
-def _ends(values: object) -> Floats:
-    numbers = np.asarray(values)
-    return np.array([numbers.min(), numbers.max()])
+def check_products(formula: Formula, values: Mapping[str, Values]) -> None:
+    """Refuse interactions that floating point cannot hold, and that would otherwise look aliased or infinite."""
+    interactions = [term for term in formula.terms if len(term) > 1]
+    decades = {}
+    nearly_constant = set()
+    for variable in set[str]().union(*interactions):
+        column = values.get(variable)
+        if isinstance(column, np.ndarray) and column.ndim == 1 and (low := column.min()) < (high := column.max()):
+            size = max(-low, high)
+            decades[variable] = math.log10(size)
+            if (high - low) / size / 4 < LEAST_PRODUCT:
+                nearly_constant.add(variable)
+    if not nearly_constant and sum(map(abs, decades.values())) <= _MOST_DECADES:
+        return
+    main_effects = {term[0] for term in formula.terms if len(term) == 1}
+    for term in interactions:
+        if abs(sum(decades.get(variable, 0) for variable in term)) > _MOST_DECADES:
+            raise DataError(f"The product {label(term)} is out of floating-point range. Rescale its variables.")
+        for variable in term:
+            if variable in nearly_constant and not main_effects.isdisjoint(set(term) - {variable}):
+                raise DataError(
+                    f"{variable} varies so little beside its size that rounding would swamp {label(term)}. "
+                    f"Use center({variable}) throughout."
+                )

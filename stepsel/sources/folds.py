@@ -1,6 +1,5 @@
 """Assigns rows to folds."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,15 @@ _DECK = 65_536  # rows are shuffled this many at a time, so that a partition can
 _NOISY_BITS = 20  # of a float, which may depend on the order in which a cluster added numbers up
 
 
-@dataclass(frozen=True, eq=False)
 class Folds:
     """`given` is a count or, for a single split, a share; or else labels (a mask), or the column that holds them."""
 
-    given: Any
-    seed: int
-    is_split: bool
+    def __init__(self, given: Any, seed: int, is_split: bool) -> None:
+        self.given = given
+        self.seed = seed
+        self.is_split = is_split
+        self.is_random = isinstance(given, int | float)
+        self._name = "validation" if is_split else "folds"
 
     @classmethod
     def checked(cls, given: Any, seed: int | None, *, is_split: bool) -> "Folds":
@@ -33,10 +34,6 @@ class Folds:
         elif not isinstance(given, str):
             given = share("validation", given) if is_split else whole_number("folds", given, least=2)
         return cls(given, fixed_seed(seed), is_split)
-
-    @property
-    def is_random(self) -> bool:
-        return isinstance(self.given, int | float)
 
     def draw(self, total: int, start: int, count: int) -> Ints:
         """Deal `total` rows into folds of equal size, and return those of `count` rows from `start`."""
@@ -105,10 +102,6 @@ class Folds:
     def check_count(self, distinct: int) -> None:
         if distinct < 2:
             raise DataError(f"{self._name} must leave some rows to fit on and some to hold out.")
-
-    @property
-    def _name(self) -> str:
-        return "validation" if self.is_split else "folds"
 
     def _read(self, positions: Ints, frame: Frame, fixed_positions: Ints) -> Any:
         given = frame.series(self.given) if isinstance(self.given, str) else self.given

@@ -3,19 +3,18 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from stepsel.arrays import Floats, Ints
 from stepsel.design.encoding import Encoding
-from stepsel.design.expression import Expression
 from stepsel.design.frame import Frame
 from stepsel.design.response import ResponseReader, numeric_response
 from stepsel.design.rows import CLUSTER, Losses, RowOptions, fix_rows, labels_of
 from stepsel.design.sample import Sample
-from stepsel.design.variables import Variables
+from stepsel.design.variables import Namespace, Readers, Variables
 from stepsel.errors import DataError, FormulaError
 from stepsel.formula.coding import Block
 from stepsel.formula.terms import Formula
@@ -23,8 +22,10 @@ from stepsel.formula.tokens import quote
 from stepsel.linalg.reduction import Reduction, keep_rows, merge, reduce_rows
 from stepsel.sources.base import Dataset, Source
 from stepsel.sources.designs import groups_of, is_coded, reduce_coded
-from stepsel.sources.folds import Folds
 from stepsel.tolerances import SAME_ARITHMETIC
+
+if TYPE_CHECKING:
+    from stepsel.sources.folds import Folds
 
 _FEW_CELLS = 2_000_000  # rows x columns
 _SORTED_ROWS = 40_000  # are sorted into folds at a time, to stay in cache
@@ -74,50 +75,36 @@ def reduce_folds(sample: Sample, blocks: Sequence[Block], numbers: Ints) -> dict
 
 
 class RowSource(Source):
+    has_rows = True
+
     def __init__(self, sample: Sample, variables: Variables, dataset: "FrameDataset", losses: Losses) -> None:
-        super().__init__()
         self.sample = sample
         self.variables = variables
-        self.encoding = sample.encoding
         self.dataset = dataset
-        self._losses = losses
+        self.losses = losses
+        self.frame = dataset.frame
+        self.encoding = sample.encoding
+        self.nobs = len(sample)
+        self.classes = sample.classes
+        self.is_weighted = sample.weights is not None
         self._fixed_positions = sample.positions
         self._absorbing: dict[tuple[frozenset[str], ...], RowSource] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self._saved) | {"_reduced": self._reduced}
 
-    @property
-    def frame(self) -> Frame:
-        return self.dataset.frame
-
-    @property
-    def nobs(self) -> int:
-        return len(self.sample)
-
-    @property
-    def losses(self) -> Losses:
-        return self._losses
-
-    @property
-    def log_weights(self) -> float:
+    @cached_property
+    def log_weights(self) -> float:  # type: ignore[override]
         return self.sample.log_weights
 
-    @property
-    def is_weighted(self) -> bool:
-        return self.sample.weights is not None
-
-    @property
-    def has_rows(self) -> bool:
-        return True
+    @cached_property
+    def absorbed_rank(self) -> int:  # type: ignore[override]
+        groups = groups_of(self.sample)
+        return 0 if groups is None else groups.rank
 
     @property
     def index(self) -> pd.Index:
         return self.frame.index[self.sample.positions]
-
-    @property
-    def classes(self) -> tuple[Any, ...]:
-        return self.sample.classes
 
     def rows(self, purpose: str = "This") -> Sample:
         return self.sample
@@ -125,13 +112,13 @@ class RowSource(Source):
     def reduce(self, blocks: Sequence[Block]) -> Reduction:
         return reduce_sample(self.sample, blocks)
 
-    def reduce_by_fold(self, blocks: Sequence[Block], folds: Folds) -> dict[int, Reduction]:
+    def reduce_by_fold(self, blocks: Sequence[Block], folds: "Folds") -> dict[int, Reduction]:
         return reduce_folds(self.sample, blocks, self.fold_numbers(folds))
 
-    def expect(self, folds: Folds) -> Folds:
+    def expect(self, folds: "Folds") -> "Folds":
         return folds.on_rows(self.frame, self._fixed_positions)
 
-    def fold_numbers(self, folds: Folds) -> Ints:
+    def fold_numbers(self, folds: "Folds") -> Ints:
         clusters = self.dataset.options.by_row.get(CLUSTER)
         return folds.assign(self.sample.positions, self.frame, self._fixed_positions, clusters)
 
@@ -140,11 +127,6 @@ class RowSource(Source):
         source = RowSource(sample, self.variables, self.dataset, Losses())
         source._fixed_positions = self._fixed_positions
         return source
-
-    @property
-    def absorbed_rank(self) -> int:
-        groups = groups_of(self.sample)
-        return 0 if groups is None else groups.rank
 
     def absorbing(self, labels: Collection[str], hidden: Collection[str] = ()) -> "RowSource":
         """As `Sample.absorbing`. The source is kept, and with it what it has reduced."""
@@ -160,7 +142,7 @@ class RowSource(Source):
         labels = labels_of(formula)
         values = {label: column for label, column in self.sample.values.items() if label in labels}
         sample = replace(self.sample, values=values, encoding=self.encoding.among(labels))
-        source = RowSource(sample, self.variables.among(labels), self.dataset, self._losses)._saved
+        source = RowSource(sample, self.variables.among(labels), self.dataset, self.losses)._saved
         return source, source.dataset
 
     def saved_with(self, dataset: Dataset) -> Dataset:
@@ -170,17 +152,16 @@ class RowSource(Source):
     def _saved(self) -> "RowSource":
         """The same source on a frame of only the rows and columns that it uses: people pass pickles around."""
         rows = np.unique(self._fixed_positions)
-        names = {name for label in self.variables.readers for name in self.variables.columns(label)}
-        frame = _SavedFrame(self.frame.take(names | self.dataset.reserved_columns(), rows))
+        table = self.frame.select(self.variables.all_columns | self.dataset.reserved_columns())
+        frame = _SavedFrame(table.iloc[rows].copy())
         sample = replace(self.sample, positions=np.searchsorted(rows, self.sample.positions))
-        source = RowSource(sample, self.variables, FrameDataset(frame, self.dataset.options.take(rows)), self._losses)
+        source = RowSource(sample, self.variables, FrameDataset(frame, self.dataset.options.take(rows)), self.losses)
         source._fixed_positions = np.arange(len(rows))
         return source
 
 
 class _SavedFrame(Frame):
-    def __init__(self, frame: Frame) -> None:
-        table = frame.table
+    def __init__(self, table: pd.DataFrame) -> None:
         for label in table.columns[[isinstance(dtype, pd.CategoricalDtype) for dtype in table.dtypes]]:
             table[label] = table[label].cat.remove_unused_categories()
         if isinstance(table.index, pd.MultiIndex):
@@ -213,20 +194,14 @@ class FrameDataset(Dataset):
         return self.frame.candidates
 
     def source(
-        self,
-        formula: Formula,
-        namespace: Mapping[str, Any],
-        known: Mapping[str, str | Expression],
-        *,
-        response: ResponseReader = numeric_response,
+        self, formula: Formula, namespace: Namespace, known: Readers, response: ResponseReader = numeric_response
     ) -> Source:
         variables = self.find_variables(formula, namespace, known)
-        sample, losses = fix_rows(formula, variables, self.frame, self.options, response)
+        values = variables.evaluate(list(variables.readers), self.frame)
+        sample, losses = fix_rows(formula, values, self.frame, self.options, response)
         return RowSource(sample, variables, self, losses)
 
-    def find_variables(
-        self, formula: Formula, namespace: Mapping[str, Any], known: Mapping[str, str | Expression]
-    ) -> Variables:
+    def find_variables(self, formula: Formula, namespace: Namespace, known: Readers) -> Variables:
         variables = Variables.find(labels_of(formula), self.frame, namespace, known)
         if len(formula.mentioned) > len(formula.variables) + len(formula.offsets):
             # A misspelt name after a minus sign would otherwise leave its column in the model.

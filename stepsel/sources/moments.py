@@ -9,11 +9,10 @@ import pandas as pd
 from stepsel.arguments import whole_number
 from stepsel.arrays import Floats
 from stepsel.design.encoding import Encoding
-from stepsel.design.expression import Expression
 from stepsel.design.frame import Frame
 from stepsel.design.response import ResponseReader, numeric_response
 from stepsel.design.rows import RowOptions
-from stepsel.design.variables import Variables
+from stepsel.design.variables import Namespace, Readers, Variables
 from stepsel.errors import DataError, MissingDataWarning, listing, warn
 from stepsel.formula.coding import Block
 from stepsel.formula.terms import Formula, label
@@ -138,7 +137,7 @@ class Moments:
         >>> Moments.from_frame({"x": [1, 2, 6], "y": [0, 3, 3]}).means.round(9).tolist()
         [3.0, 2.0]
         """
-        frame = Frame(data)
+        frame = Frame.of(data)
         formula = Formula.read("~ .", frame.names)
         source = FrameDataset(frame, RowOptions.read(frame, {})).source(formula, {}, {})
         if odd := [name for name, factor in source.encoding.factors.items() if factor.levels != (False, True)]:
@@ -245,7 +244,7 @@ class MomentSource(Source):
     encoding = Encoding({}, {})
 
     def __init__(self, moments: Moments, formula: Formula) -> None:
-        super().__init__()
+        self.nobs = moments.nobs
         self.response = formula.response
         frame = Frame(pd.DataFrame(columns=moments.names))
         self._moments = moments
@@ -262,10 +261,6 @@ class MomentSource(Source):
             mean, sd = moments.means.iloc[at], moments.sds.iloc[at]
             check_varies(np.array([mean - sd, mean + sd]), formula.response, moments.nobs)
 
-    @property
-    def nobs(self) -> int:
-        return self._moments.nobs
-
     def reduce(self, blocks: Sequence[Block]) -> Reduction:
         positions = [self._positions[term[0]] for term, _ in blocks]
         return self._moments.reduction([*positions, self._positions.get(self.response or "")])
@@ -279,18 +274,10 @@ class MomentDataset(Dataset):
         self.names = moments.names
 
     def source(
-        self,
-        formula: Formula,
-        namespace: Mapping[str, Any],
-        known: Mapping[str, str | Expression],
-        *,
-        response: ResponseReader = numeric_response,
+        self, formula: Formula, namespace: Namespace, known: Readers, response: ResponseReader = numeric_response
     ) -> Source:
         return MomentSource(self._moments, formula)
 
     def check_predicts(self) -> None:
         if not self._moments.has_means:
             raise DataError("Predictions need the variables' means. Pass means= to Moments; zeros, for centred rows.")
-
-    def restricted(self, source: Source) -> Dataset:
-        return self

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from stepsel.arrays import Mask
+from stepsel.arrays import Floats, Mask
 from stepsel.design.columns import Factor, Values, sorted_levels
 from stepsel.design.encoding import Encoding, check_level_count
 from stepsel.design.frame import Frame
@@ -22,7 +22,6 @@ from stepsel.errors import DataError, listing
 from stepsel.formula.coding import Block
 from stepsel.formula.terms import Formula
 from stepsel.linalg.reduction import Reduction, merge
-from stepsel.sources.extremes import Extremes
 from stepsel.sources.folds import Folds
 from stepsel.sources.in_memory import reduce_folds, reduce_sample
 
@@ -44,8 +43,7 @@ class Recipe:
 
     @property
     def columns(self) -> set[str]:
-        used = (self.variables, self.options.variables)
-        return {name for variables in used for label in variables.readers for name in variables.columns(label)}
+        return self.variables.all_columns | self.options.variables.all_columns
 
     def read(self, table: pd.DataFrame) -> "Partition":
         frame = Frame(table, whole=False)
@@ -125,31 +123,32 @@ class Survey(NamedTuple):
     is_indexed: bool
 
 
-class Summary(NamedTuple):
-    """`parts` has, for each set of folds (or just one, for none), the reduction of each fold.
-
-    `response_size` is the sum of the response's absolute values, and `totals` has what the extra tasks gave.
-    """
-
-    parts: list[dict[Any, Reduction]]
-    rows: int
-    log_weights: float
-    response_total: float
-    response_size: float
-    losses: Losses
-    extremes: Extremes | None
-    totals: list[Any] | None
-
-
 class Answer(NamedTuple):
     """What a task gave, or None for no rows, and enough to tell whether the rows are still the same."""
 
     value: Any
     rows: int
     response_total: float
+    losses: Losses
 
 
-def survey(table: pd.DataFrame, recipe: Recipe) -> Survey:
+class Summary(NamedTuple):
+    """`parts` has, for each set of folds (or just one, for none), the reduction of each fold.
+
+    `response_size` is the sum of the response's absolute values. `ends` has the least and greatest values of the
+    numbers in interactions, and `target_ends` those of the response less the offset. `totals` has what the extra tasks
+    gave.
+    """
+
+    parts: list[dict[Any, Reduction]]
+    log_weights: float
+    response_size: float
+    target_ends: Floats
+    ends: dict[str, Floats]
+    totals: list[Any]
+
+
+def survey(recipe: Recipe, table: pd.DataFrame) -> Survey:
     partition = recipe.read(table)
     is_indexed = table.index.is_monotonic_increasing and table.index.is_unique
     found = Survey([partition.rows], {}, {}, partition.losses, is_indexed)
@@ -188,49 +187,67 @@ def _joined(label: str, one: Factor, other: Factor) -> Factor:
     return replace(one, levels=tuple(sorted_levels(list(dict.fromkeys(one.levels + other.levels)))))
 
 
+def answer(recipe: Recipe, encoding: Encoding, task: Task, table: pd.DataFrame) -> Answer:
+    partition = recipe.read(table)
+    if not partition.rows:
+        return Answer(None, 0, 0.0, partition.losses)
+    sample = recipe.sample(partition, encoding)
+    # What overflows or is out of range here is refused by name, once the extremes of all the partitions are known.
+    with np.errstate(all="ignore"):
+        return Answer(task(sample), len(sample), float(sample.y.sum()), partition.losses)
+
+
+def merge_answers(merge_values: Callable[[list[Any]], Any], *answers: Answer) -> Answer:
+    _, rows, response_totals, losses = zip(*answers)
+    values = [one.value for one in answers if one.rows]
+    with np.errstate(all="ignore"):
+        return Answer(merge_values(values) if values else None, sum(rows), sum(response_totals), _summed(losses))
+
+
 def summarise(
-    table: pd.DataFrame,
     recipe: Recipe,
     encoding: Encoding,
     blocks: Sequence[Block],
     folds: Sequence[Folds],
-    place: Place | None,
     tasks: Sequence[Task],
-) -> Summary:
+    place: Place | None,
+    table: pd.DataFrame,
+) -> Answer:
     """Random folds are dealt by `place`, as pandas rows are, or without one by the rows' content."""
-    partition = recipe.read(table)
-    frame, *_, rows, losses = partition
-    if place is not None and rows != place.rows:
-        raise changed("The number of rows in a partition")
-    if not rows:
-        return Summary([{} for _ in range(len(folds) or 1)], 0, 0.0, 0.0, 0.0, losses, None, None)
-    sample = recipe.sample(partition, encoding)
-    # What overflows or is out of range here is refused by name, once the extremes of all the partitions are known.
-    with np.errstate(all="ignore"):
+    multiplied = {variable for term, _ in blocks if len(term) > 1 for variable in term}
+    numeric = multiplied - encoding.factors.keys() - encoding.matrices.keys()
+
+    def check_rows(count: int) -> None:
+        if place is not None and count != place.rows:
+            raise changed("The number of rows in a partition")
+
+    def summary(sample: Sample) -> Summary:
+        check_rows(len(sample))
         totals = [task(sample) for task in tasks]
-        parts = [_reduce_by_fold(sample, blocks, one, frame, place) for one in folds]
+        parts = [_reduce_by_fold(sample, blocks, one, Frame(table), place) for one in folds]
         parts = parts or [{0: reduce_sample(sample, blocks)}]
-        response_total = float(sample.y.sum())
-        response_size = float(np.abs(sample.y).sum())
-    log_weights = sample.log_weights
-    extremes = Extremes.of(sample, (term for term, _ in blocks))
-    return Summary(parts, rows, log_weights, response_total, response_size, losses, extremes, totals)
+        ends = {variable: _ends(sample.values[variable]) for variable in numeric}
+        return Summary(parts, sample.log_weights, float(np.abs(sample.y).sum()), _ends(sample.target), ends, totals)
+
+    found = answer(recipe, encoding, summary, table)
+    check_rows(found.rows)  # it may have lost all of them
+    return found
 
 
-def answer(table: pd.DataFrame, recipe: Recipe, encoding: Encoding, task: Task) -> Answer:
-    partition = recipe.read(table)
-    if not partition.rows:
-        return Answer(None, 0, 0.0)
-    sample = recipe.sample(partition, encoding)
-    with np.errstate(all="ignore"):
-        return Answer(task(sample), len(sample), float(sample.y.sum()))
+def merge_summaries(summaries: list[Summary]) -> Summary:
+    parts, log_weights, response_sizes, target_ends, ends, totals = zip(*summaries)
+    return Summary(
+        [_merged_by_fold(group) for group in zip(*parts)],
+        sum(log_weights),
+        sum(response_sizes),
+        _ends(target_ends),
+        {variable: _ends([one[variable] for one in ends]) for variable in ends[0]},
+        [reduce(add, group) for group in zip(*totals)],
+    )
 
 
-def merge_answers(join: Callable[[Any, Any], Any], *answers: Answer) -> Answer:
-    values = [one.value for one in answers if one.rows]
-    with np.errstate(all="ignore"):
-        value = reduce(join, values) if values else None
-    return Answer(value, sum(one.rows for one in answers), sum(one.response_total for one in answers))
+def _ends(values: Any) -> Floats:
+    return np.array([np.min(values), np.max(values)])
 
 
 def _reduce_by_fold(
@@ -255,17 +272,6 @@ def changed(what: str) -> DataError:
     return DataError(
         f"{what} changed between two readings of the Dask DataFrame. Seed whatever is random in it, or persist() it."
     )
-
-
-def merge_summaries(*summaries: Summary) -> Summary:
-    parts, *counts, losses, extremes, totals = zip(*summaries)
-    with np.errstate(over="ignore", invalid="ignore"):
-        merged = [_merged_by_fold(group) for group in zip(*parts)]
-        sums = [reduce(add, group) for group in zip(*(one for one in totals if one is not None))]
-    known = [one for one in extremes if one is not None]
-    joined = reduce(Extremes.joined, known) if known else None
-    rows, log_weights, response_total, response_size = map(sum, counts)
-    return Summary(merged, rows, log_weights, response_total, response_size, _summed(losses), joined, sums or None)
 
 
 def _merged_by_fold(group: Sequence[Mapping[Any, Reduction]]) -> dict[Any, Reduction]:

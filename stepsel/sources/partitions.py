@@ -5,31 +5,29 @@ An iterative fit asks for more passes, as totals.
 
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from itertools import accumulate
+from functools import cached_property, partial, reduce
+from itertools import accumulate, repeat
 from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from stepsel.design.columns import Factor
 from stepsel.design.encoding import Encoding
-from stepsel.design.expression import Expression
 from stepsel.design.frame import Frame, without_rows
 from stepsel.design.response import ResponseReader, numeric_response
 from stepsel.design.rows import Losses, RowOptions, check_any_rows, encode
 from stepsel.design.sample import Sample
-from stepsel.design.variables import Variables
+from stepsel.design.variables import Namespace, Readers, Variables
 from stepsel.errors import DataError, StepselError
 from stepsel.formula.coding import Block
 from stepsel.formula.terms import Formula
 from stepsel.linalg.reduction import Reduction, merge
 from stepsel.sources import partition_tasks as tasks
 from stepsel.sources.base import Source
-from stepsel.sources.extremes import check_varies
+from stepsel.sources.extremes import check_products, check_varies
 from stepsel.sources.folds import TRAINING_ONLY, Folds
 from stepsel.sources.in_memory import FrameDataset
 from stepsel.sources.thinning import stack, thin
@@ -49,7 +47,7 @@ class PartitionDataset(FrameDataset):
     `required` are variables of an earlier search, which still decide the rows.
     """
 
-    def __init__(self, data: Any, frame: Frame, options: RowOptions, required: Mapping[str, str | Expression]) -> None:
+    def __init__(self, data: Any, frame: Frame, options: RowOptions, required: Readers) -> None:
         super().__init__(frame, options)
         self.data = data
         self._required = required
@@ -59,7 +57,7 @@ class PartitionDataset(FrameDataset):
         return vars(self) | {"data": None}
 
     @classmethod
-    def open(cls, data: Any, namespace: Mapping[str, Any], **options: Any) -> "PartitionDataset":
+    def open(cls, data: Any, namespace: Namespace, **options: Any) -> "PartitionDataset":
         for name in (name for name, value in options.items() if not isinstance(value, str | None)):
             raise DataError(f"With a Dask DataFrame, {name} must be a column's name or an expression over the columns.")
         frame = Frame(without_rows(data))
@@ -68,12 +66,7 @@ class PartitionDataset(FrameDataset):
         return dataset
 
     def source(
-        self,
-        formula: Formula,
-        namespace: Mapping[str, Any],
-        known: Mapping[str, str | Expression],
-        *,
-        response: ResponseReader = numeric_response,
+        self, formula: Formula, namespace: Namespace, known: Readers, response: ResponseReader = numeric_response
     ) -> "PartitionSource":
         variables = Variables({**self._required, **self.find_variables(formula, namespace, known).readers})
         _check_row_by_row(variables)
@@ -88,7 +81,7 @@ class PartitionDataset(FrameDataset):
 
 def _check_row_by_row(variables: Variables) -> None:
     for label, reader in variables.readers.items():
-        if isinstance(reader, Expression) and not reader.is_row_by_row:
+        if not isinstance(reader, str) and not reader.is_row_by_row:
             raise DataError(
                 f"{label} may depend on other rows, so it cannot be computed partition by partition. "
                 "Add it to the Dask DataFrame as a column first."
@@ -101,13 +94,13 @@ class PartitionSource(Source):
     described_as = "a Dask DataFrame's partitions"
 
     def __init__(self, dataset: PartitionDataset, recipe: tasks.Recipe) -> None:
-        super().__init__()
         self._dataset = dataset
         self._recipe = recipe
         self.variables = recipe.variables
+        self.is_weighted = recipe.options.weights is not None
         self._surveys: dict[tuple[Any, ...], tasks.Survey] = {}
         self._folds: list[Folds] = []
-        self._summaries: list[tuple[list[Block], list[Folds], tasks.Summary]] = []
+        self._summaries: list[tuple[list[Block], list[Folds], tasks.Answer]] = []
         self._expected: list[tasks.Task] = []
         self._kept: dict[tasks.Task, Any] = {}
         self._thinned: Sample | None = None
@@ -149,10 +142,11 @@ class PartitionSource(Source):
         if keep and task in self._kept:
             return self._kept[task]
         recipe = self._labelled if blocks is None or known.losses.rows else self._labelled.narrowed(blocks)
-        found = self._pass(recipe, tasks.answer, partial(tasks.merge_answers, join), lambda _: (self.encoding, task))
+        work = partial(tasks.answer, recipe, self.encoding, task)
+        found = self._pass(recipe, repeat(work), partial(tasks.merge_answers, partial(reduce, join)))
         if found.rows != known.rows:
             raise tasks.changed("The number of rows")
-        if abs(found.response_total - known.response_total) > _SAME_TOTAL * known.response_size:
+        if abs(found.response_total - known.response_total) > _SAME_TOTAL * known.value.response_size:
             raise tasks.changed("The response")
         if keep:
             self._kept[task] = found.value
@@ -170,7 +164,7 @@ class PartitionSource(Source):
         return partial(thin, self._projected(self._recipe).optimize().npartitions, columns)
 
     @cached_property
-    def classes(self) -> tuple[Any, ...]:
+    def classes(self) -> tuple[Any, ...]:  # type: ignore[override]
         labels = self._labelled.labels
         if labels is None:
             return ()
@@ -210,26 +204,22 @@ class PartitionSource(Source):
         }
         return Encoding(factors, {label: width for label, width in survey.widths.items() if width and label in labels})
 
-    @property
-    def nobs(self) -> int:
+    @cached_property
+    def nobs(self) -> int:  # type: ignore[override]
         return self._totals.rows
 
-    @property
-    def losses(self) -> Losses:
+    @cached_property
+    def losses(self) -> Losses:  # type: ignore[override]
         return self._totals.losses
 
-    @property
-    def log_weights(self) -> float:
-        return self._totals.log_weights
+    @cached_property
+    def log_weights(self) -> float:  # type: ignore[override]
+        return self._totals.value.log_weights
 
     @property
     def response_total(self) -> float:
         """With `nobs` and `log_weights`, tells whether two models were fitted to the same rows."""
         return self._totals.response_total
-
-    @property
-    def is_weighted(self) -> bool:
-        return self._recipe.options.weights is not None
 
     def reduce(self, blocks: Sequence[Block]) -> Reduction:
         return merge(list(self._parts(blocks, None).values()))
@@ -242,7 +232,7 @@ class PartitionSource(Source):
         return parts if folds.is_split or folds.is_random else dict(enumerate(parts.values(), TRAINING_ONLY + 1))
 
     @property
-    def _totals(self) -> tasks.Summary:
+    def _totals(self) -> tasks.Answer:
         if not self._summaries:
             self._summarise(self.blocks(self._recipe.formula))
         return self._summaries[0][2]
@@ -252,7 +242,7 @@ class PartitionSource(Source):
         for held, split_by, summary in self._summaries:
             if (columns := self.find(blocks, held)) is not None and (folds is None or folds in split_by):
                 pick = [0, *(column + 1 for column in columns), -1]
-                parts = summary.parts[0 if folds is None else split_by.index(folds)]
+                parts = summary.value.parts[0 if folds is None else split_by.index(folds)]
                 return {fold: Reduction(part.factor[pick], part.shift[pick]) for fold, part in parts.items()}
         self._summarise(list(blocks))
         return self._parts(blocks, folds)
@@ -261,7 +251,7 @@ class PartitionSource(Source):
         # Dask fuses small files by the columns that are read, so other columns can mean other partitions.
         columns = self._columns(self._recipe)
         if columns not in self._surveys:
-            found = self._pass(self._recipe, tasks.survey, tasks.merge_surveys, lambda _: ())
+            found = self._pass(self._recipe, repeat(partial(tasks.survey, self._recipe)), tasks.merge_surveys)
             check_any_rows(sum(found.rows), found.losses)
             self._surveys[columns] = found
         return self._surveys[columns]
@@ -276,21 +266,20 @@ class PartitionSource(Source):
             # Each partition may be within the limit, and their merged factor beyond it.
             width = sum(encoding.widths(blocks))
             encoding.check_size(blocks, width, min(sum(next(iter(self._surveys.values())).rows), 4 * width))
-
-        def arguments(partition: int) -> tuple[Any, ...]:
-            return encoding, blocks, folds, places[partition] if places else None, expected
-
-        summary = self._pass(self._labelled, tasks.summarise, tasks.merge_summaries, arguments)
-        check_any_rows(summary.rows, summary.losses)
+        work = partial(tasks.summarise, self._labelled, encoding, blocks, folds, expected)
+        works = (partial(work, place) for place in places or repeat(None))
+        found = self._pass(self._labelled, works, partial(tasks.merge_answers, tasks.merge_summaries))
+        check_any_rows(found.rows, found.losses)
+        summary = found.value
         formula = self._recipe.formula
         if formula.response is not None and not self._expected:  # a family that iterates checks its own response
-            check_varies(summary.extremes.target, formula.response, summary.rows)
-        summary.extremes.check_products(formula, (term for term, _ in blocks))
+            check_varies(summary.target_ends, formula.response, found.rows)
+        check_products(replace(formula, terms=tuple(term for term, _ in blocks)), summary.ends)
         if expected:
             *totals, shares = summary.totals
             self._kept.update(zip(expected, totals))
             self._thinned = stack(shares)
-        self._summaries.append((blocks, folds, summary._replace(totals=None)))
+        self._summaries.append((blocks, folds, found._replace(value=summary._replace(totals=[]))))
 
     def _places(self) -> list[tasks.Place] | None:
         """Say where each partition lies among the rows; None if their order can differ from run to run."""
@@ -315,20 +304,13 @@ class PartitionSource(Source):
             )
         return self._dataset.data[list(self._columns(recipe))]
 
-    def _pass(
-        self,
-        recipe: tasks.Recipe,
-        task: Callable[..., Any],
-        combine: Callable[..., Any],
-        arguments: Callable[[int], tuple[Any, ...]],
-    ) -> Any:
-        """Map a task over the partitions and merge on the cluster, in a fixed order so that reruns agree exactly."""
+    def _pass(self, recipe: tasks.Recipe, works: Iterable[Callable[..., Any]], combine: Callable[..., Any]) -> Any:
+        """Give each partition its work, and merge on the cluster, in a fixed order so that reruns agree exactly."""
         from dask import delayed
 
-        pieces = [
-            delayed(_Bound(task, recipe, *arguments(number)), pure=False)(partition)
-            for number, partition in enumerate(self._projected(recipe).to_delayed())
-        ]
+        # A partial keeps its arguments opaque, so that Dask does not take them apart.
+        partitions = self._projected(recipe).to_delayed()
+        pieces = [delayed(work, pure=False)(partition) for work, partition in zip(works, partitions)]
         while len(pieces) > 1:
             pieces = [delayed(combine)(*pieces[start : start + _FAN_IN]) for start in range(0, len(pieces), _FAN_IN)]
         try:
@@ -345,15 +327,3 @@ class PartitionSource(Source):
 def _is_called_by_dask() -> bool:
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
     return any(module.partition(".")[0] in ("dask", "distributed") for module in modules)
-
-
-class _Bound:
-    """A task with its arguments, kept opaque so that Dask does not take them apart."""
-
-    def __init__(self, task: Callable[..., Any], *arguments: Any) -> None:
-        self._task = task
-        self._arguments = arguments
-        self.__name__ = task.__name__
-
-    def __call__(self, table: pd.DataFrame) -> Any:
-        return self._task(table, *self._arguments)

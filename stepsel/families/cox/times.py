@@ -5,8 +5,8 @@ import numpy as np
 from stepsel.arrays import Floats
 from stepsel.design.columns import Factor, Values
 from stepsel.design.response import Response
-from stepsel.design.survival import is_surv
 from stepsel.errors import DataError, FormulaError, listing
+from stepsel.formula.terms import is_surv
 from stepsel.tolerances import TIED_TIMES
 
 

@@ -11,11 +11,11 @@ from stepsel.arrays import Floats
 from stepsel.design.columns import Factor, Values
 from stepsel.design.response import Response, numeric_response, refuse_labels
 from stepsel.design.sample import Sample
-from stepsel.design.survival import is_surv
 from stepsel.errors import DataError, StepselError
 from stepsel.families.glm import deviances
 from stepsel.families.glm.links import Link
 from stepsel.fitting.family import gaussian_log_likelihood
+from stepsel.formula.terms import is_surv
 from stepsel.sources.base import Source
 
 

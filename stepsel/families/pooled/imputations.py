@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from stepsel.design.expression import caller_namespace
 from stepsel.design.frame import Frame, is_dask
+from stepsel.design.variables import caller_namespace
 from stepsel.errors import DataError, listing
 from stepsel.families.pooled.imputed_data import ImputedDataset
 from stepsel.families.pooled.pooled import Pooled
@@ -50,7 +50,7 @@ class Imputations(Specifier):
             )
         if any(map(is_dask, self._frames)):
             raise DataError("Imputations must be in memory, and a Dask DataFrame is not. Call .compute() on each.")
-        first, *others = map(Frame, self._frames)
+        first, *others = map(Frame.of, self._frames)
         for number, other in enumerate(others, 2):
             _check_alike(first, other, f"Imputations 1 and {number}")
         self._shape = len(first), len(first.names)

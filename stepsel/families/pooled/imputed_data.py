@@ -6,15 +6,13 @@ from typing import Any, cast
 import numpy as np
 
 from stepsel.design.encoding import Encoding
-from stepsel.design.expression import Expression
-from stepsel.design.products import check_products
 from stepsel.design.response import ResponseReader, numeric_response
-from stepsel.design.rows import Losses, RowOptions
+from stepsel.design.rows import RowOptions
+from stepsel.design.variables import Namespace, Readers
 from stepsel.errors import DataError, listing
-from stepsel.formula.coding import Block
 from stepsel.formula.terms import Formula
-from stepsel.linalg.reduction import Reduction
 from stepsel.sources.base import Dataset, Source
+from stepsel.sources.extremes import check_products
 from stepsel.sources.in_memory import FrameDataset
 
 
@@ -22,38 +20,23 @@ class ImputedSource(Source):
     """`parts` has the source of each imputation."""
 
     def __init__(self, parts: Sequence[Source]) -> None:
-        super().__init__()
+        first = parts[0]
         self.parts = list(parts)
-        self.encoding = parts[0].encoding
-        self.variables = parts[0].variables
-
-    @property
-    def nobs(self) -> int:
-        return self.parts[0].nobs
-
-    @property
-    def losses(self) -> Losses:
-        return self.parts[0].losses
-
-    @property
-    def log_weights(self) -> float:
-        return sum(part.log_weights for part in self.parts)
+        self.encoding = first.encoding
+        self.variables = first.variables
+        self.nobs = first.nobs
+        self.losses = first.losses
+        self.classes = first.classes
+        self.absorbed_rank = first.absorbed_rank
+        self.log_weights = sum(part.log_weights for part in parts)
 
     @property
     def response_total(self) -> float:
         return sum(float(part.rows().y.sum()) for part in self.parts)
 
     @property
-    def absorbed_rank(self) -> int:
-        return self.parts[0].absorbed_rank
-
-    @property
     def absorbed_levels(self) -> dict[str, tuple[Any, ...]]:
         return self.parts[0].absorbed_levels
-
-    @property
-    def classes(self) -> tuple[Any, ...]:
-        return self.parts[0].classes
 
     def recoded(self, encoding: Encoding) -> "ImputedSource":
         return ImputedSource([part.recoded(encoding) for part in self.parts])
@@ -74,9 +57,6 @@ class ImputedSource(Source):
             "imputations. The model's `by_imputation` has the ordinary fit to each."
         )
 
-    def reduce(self, blocks: Sequence[Block]) -> Reduction:
-        raise self.lacks_rows("This")
-
 
 def parts_of(source: Source) -> list[Source]:
     return cast(ImputedSource, source).parts
@@ -88,12 +68,7 @@ class ImputedDataset(Dataset):
         self.names = parts[0].names
 
     def source(
-        self,
-        formula: Formula,
-        namespace: Mapping[str, Any],
-        known: Mapping[str, str | Expression],
-        *,
-        response: ResponseReader = numeric_response,
+        self, formula: Formula, namespace: Namespace, known: Readers, response: ResponseReader = numeric_response
     ) -> ImputedSource:
         first = self.parts[0].source(formula, namespace, known, response=response)
         return self.source_like(first, formula, response)
