@@ -260,13 +260,8 @@ def column(family, source):
                 assert re.search(CAUSES, str(refusal)), f"{name}: {refusal}"
                 works[name] = False
             else:
-                assert_allclose(
-                    np.asarray(ours, float),
-                    np.asarray(expected(family, name, reference), float),
-                    2e-5,
-                    1e-6,
-                    err_msg=name,
-                )
+                theirs = expected(family, name, reference)
+                assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), 2e-5, 1e-6, err_msg=name)
                 works[name] = True
     return works
 

@@ -67,6 +67,7 @@ REFUSED = {
         cov_type="HAC", cov_kwds={"maxlags": 3}
     ),
     "above the optimum's.*not have converged": lambda d: smf.poisson("n ~ x", d).fit([3, 0], maxiter=1, disp=0),
+    "rows of zero weight": lambda d: smf.wls("y ~ x", d, weights=d.copies - 1).fit(),
     "cannot refit a RLM": lambda d: smf.rlm("y ~ x", d).fit(),
 }
 
@@ -115,3 +116,10 @@ def test_a_search_keeps_the_information_that_the_errors_came_from(fit, start, ro
 def test_newtons_method_may_ask_for_the_expected_information(data):
     theirs = smf.glm("amount ~ x + z", data, family=GAMMA).fit(method="newton", cov_type="eim")
     assert_allclose(step(theirs, steps=0, trace=False).bse, theirs.bse, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning", "ignore:.*not overdispersed")
+def test_a_negative_binomial_that_statsmodels_has_no_errors_for_gets_the_poisson_ones(data):
+    data["n"] = (data.x + data.z > 0).astype(int)
+    ours = step(smf.negativebinomial("n ~ x", data).fit(disp=0), steps=0, trace=False)
+    assert_allclose(ours.bse, smf.poisson("n ~ x", data).fit(disp=0).bse, rtol=1e-4)

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::stepsel.StepselWarning")
 WRONG = ["3", 2.5, None, [1, 2], -3, float("nan")]
 # A refusal of these is about what they hold, such as a term or a column, and need not name them.
 DESCRIBED = {"model", "result", "formula", "data", "newdata", "scope", "force", "frames", "corr", "cov", "lambda_"}
-KNOWN = {("corr", "names"), ("corr", "corr"), ("cox_zph()", "coefficients"), ("cox_zph()", "ax")}
+KNOWN = {("corr", "names"), ("corr", "corr")}
 
 
 @cache

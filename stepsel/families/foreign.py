@@ -129,8 +129,7 @@ class Foreign(Family):
 
 def fit_with_care(model: Any, start: Floats | None, **options: Any) -> Any:
     """Fit a statsmodels likelihood model. BFGS is robust but stops early; Newton's method finishes where it can."""
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         rough = model.fit(start, maxiter=1000, gtol=1e-7, disp=False, **(options | {"method": "bfgs"}))
         try:
             fine = model.fit(np.asarray(rough.params), disp=False, **(options | {"method": "newton"}))

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from stepsel.fitting.space import Space
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Estimate:
     """A fit's covariance is its dispersion times R M R', where R is its root and M the `inflation`.
 
@@ -200,6 +200,8 @@ class ImportedCovariance(Covariance):
         coordinates = Coordinates.of_model(blocks, solution, has_constant=fit.has_intercept)
         options = self.twin_options(family, sample)
         results = family.twin(sample, coordinates.design(sample).dense().T, coordinates.from_fit(fit), **options)
+        if results.normalized_cov_params is None and not self.is_robust:  # as on the edge of a parameter's range
+            return Estimate(fit, df)
         theirs = np.asarray(results.cov_params()) / fit.dispersion
         to_ours = coordinates.to_fit(np.zeros(len(fit.root)), len(fit.levels), np.eye(len(fit.root))).root
         assert to_ours is not None

@@ -201,6 +201,11 @@ def _other_errors(results: Any, *, is_repeated: bool) -> StepselError:
             f"This fit has its own scale, {results.scale:.4g}, which other models of the search would not share. Fit "
             "it without scale=, or with scale='X2', or give the figure to the search as step(..., scale=...)."
         )
+    if not np.all(_weights_and_offset(results.model).get("weights", 1)):
+        return StepselError(
+            "statsmodels counts this fit's rows of zero weight in its degrees of freedom, and R does not, so the "
+            "standard errors differ. Leave those rows out, or use lm() or glm()."
+        )
     cause = "with freq_weights, which stepsel takes as repeated rows" if is_repeated else "with these settings"
     return StepselError(
         f"stepsel cannot reproduce the standard errors and p-values of this fit's {kind} covariance {cause}. "

@@ -62,12 +62,13 @@ class Sandwich(Covariance):
         return _Estimator(self.kind, family, source)
 
     def twin_options(self, family: Family, sample: Sample) -> dict[str, Any]:
-        options = {"cov_type": self.kind, "use_t": family.is_quadratic}
+        options: dict[str, Any] = {"cov_type": self.kind}
         return options | {"cov_kwds": {"groups": units(sample)[0]}} if self.kind == "cluster" else options
 
     def correct_twin(self, results: Any, estimate: Estimate) -> None:
         """Outside least squares statsmodels has other small-sample factors, and takes every HC for HC0."""
         inner = getattr(results, "_results", results)
+        inner.use_t = math.isfinite(estimate.df)
         size = len(inner.params)
         inner.cov_params_default = estimate.matrix[:size, :size]
         for name in ("bse", "tvalues", "pvalues"):

@@ -200,9 +200,8 @@ class CoxModel(Model):
         reference = self.baseline.reference[:, None]
         logs = [linear_predictor(self.spec, rows)[0] - self.spec.fit.predictors(reference)[0]]
         if margin is not None:
-            errors = np.linalg.norm(
-                self._covariance_root().T @ (rows.matrix - reference)[self.spec.fit.is_kept], axis=0
-            )
+            root = self.spec.estimate.as_fit.covariance_root
+            errors = np.linalg.norm(root.T @ (rows.matrix - reference)[self.spec.fit.is_kept], axis=0)
             logs += [logs[0] - margin * errors, logs[0] + margin * errors]
         return [pd.Series(part if type == "lp" else np.exp(part), rows.index) for part in logs]
 
@@ -221,7 +220,7 @@ class CoxModel(Model):
         hazards = [np.exp(baseline.log_hazard(places) + predictors[:, None])]
         if margin is not None:
             centred = (rows.matrix - fit.centre[:, None])[fit.is_kept]
-            errors = margin * baseline.log_hazard_errors(places, centred, self._covariance_root())
+            errors = margin * baseline.log_hazard_errors(places, centred, self.spec.estimate.as_fit.covariance_root)
             hazards += [hazards[0] * np.maximum(1 - errors, 0), hazards[0] * (1 + errors)]
         if type == "survival":
             hazards = [np.exp(-part) for part in (hazards[0], *hazards[:0:-1])]
@@ -232,13 +231,6 @@ class CoxModel(Model):
             return strata_of(self.spec.sample()).codes
         values = self.spec.source.variables.evaluate(self.spec.formula.strata, rows.frame)
         return match_strata(values, len(rows.index), self.baseline.levels)
-
-    def _covariance_root(self) -> Floats:
-        if self.spec.covariance is None:
-            return self.spec.fit.covariance_root
-        errors = self.spec.fit.unit_errors[self.spec.fit.is_kept, None]
-        values, axes = np.linalg.eigh(self.spec.estimate.matrix / errors / errors.T)
-        return errors * axes * np.sqrt(np.maximum(values, 0))
 
     def _effect_axis(self) -> tuple[str, bool]:
         return "Relative hazard", True

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import import_extra, share
+from stepsel.arguments import share
 from stepsel.arrays import Floats
 from stepsel.design.splines import NaturalSpline
 from stepsel.distributions import critical_value
 from stepsel.errors import StepselError
 from stepsel.linalg.reduction import triangular_factor
 from stepsel.report.numbers import format_numbers
-from stepsel.report.plots.canvas import BLUE, GREY, ORANGE, PALETTE, axes, legend_beside, room_for, shortened
+from stepsel.report.plots.canvas import BLUE, GREY, ORANGE, PALETTE, axes, legend_beside, panels, room_for, shortened
 
 MOST_CURVES = 20
 _DASHES = ("-", "--", ":")  # with the colours, enough to tell MOST_CURVES apart
@@ -43,7 +43,11 @@ def plot_coefficients_over_time(
 ) -> Any:
     """The horizontal axis runs evenly in `scale`, which is a function of the distinct `times`."""
     margin = critical_value(share("level", level), math.inf)
-    panels = _panels(ax, residuals.shape[1])
+    count = residuals.shape[1]
+    if ax is None and count > _MOST_PANELS:
+        raise StepselError(f"One figure holds {_MOST_PANELS} coefficients, and there are {count}. Name some of them.")
+    across = min(count, 2 if count == 4 else 3)
+    grid = panels(ax, count, across, (1 + 3.2 * across, 0.6 + 2.6 * math.ceil(count / across))).ravel()[:count]
     places = np.searchsorted(times, residuals.index)
     along = scale[places]
     basis = _spline_basis(scale)
@@ -55,7 +59,7 @@ def plot_coefficients_over_time(
     ticks = ticks[(ticks >= times[0]) & (ticks <= times[-1])]
     labels = format_numbers(ticks, 7)
     slant = {"rotation": 30, "ha": "right"} if sum(map(len, labels)) > 20 else {}
-    for panel, (name, values), title in zip(panels, residuals.items(), shortened(residuals.columns, 30)):
+    for panel, (name, values), title in zip(grid, residuals.items(), shortened(residuals.columns, 30)):
         curve = basis @ (inverse @ values.to_numpy())
         band = margin * spreads * math.sqrt(np.sum((values - curve[places]) ** 2) / max(len(along) - basis.shape[1], 1))
         panel.plot(
@@ -67,7 +71,7 @@ def plot_coefficients_over_time(
         panel.set_xticks(np.interp(ticks, times, scale), labels, **slant)
         panel.set(xlabel="Time", ylabel="Coefficient")
         panel.set_title(title, fontsize="medium")
-    return panels
+    return grid
 
 
 def _spline_basis(scale: Floats) -> Floats:
@@ -76,18 +80,3 @@ def _spline_basis(scale: Floats) -> Floats:
     spline = NaturalSpline()
     spline.learn(scale, _SPLINE_DF)
     return np.column_stack([np.ones(len(scale)), spline.apply(scale)])
-
-
-def _panels(ax: Any, count: int) -> Any:
-    if ax is not None:
-        if np.size(ax) != count:
-            raise StepselError(f"This plot needs {count} axes, one for each coefficient; got {np.size(ax)}.")
-        return np.ravel(ax)
-    if count > _MOST_PANELS:
-        raise StepselError(f"One figure holds {_MOST_PANELS} coefficients, and there are {count}. Name some of them.")
-    across = min(count, 2 if count == 4 else 3)
-    down = math.ceil(count / across)
-    figure = import_extra("matplotlib.pyplot", "plot").figure(
-        figsize=(1 + 3.2 * across, 0.6 + 2.6 * down), layout="constrained"
-    )
-    return np.array([figure.add_subplot(down, across, place + 1) for place in range(count)])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stepsel.distributions import chi2_log_tail
-from stepsel.families.cox.fitted_rows import FittedRows, quadratic_form
+from stepsel.families.cox.fitted_rows import FittedRows
 from stepsel.report.numbers import format_number, format_p_values
 from stepsel.report.table import Report, Table
 
@@ -49,14 +49,11 @@ class CoxSummary(Report):
     @cached_property
     def tests(self) -> pd.DataFrame:
         spec = self._model.spec
-        rows = FittedRows(spec)
-        score, robust_score = rows.score_tests() if spec.fit.rank else (math.nan, math.nan)
-        if spec.covariance is None:
-            wald = float(
-                np.sum(np.linalg.solve(spec.fit.covariance_root / rows.errors[:, None], rows.params / rows.errors) ** 2)
-            )
-        else:
-            wald = quadratic_form(rows.params, spec.estimate.matrix)
+        wald = score = robust_score = math.nan
+        if spec.fit.rank:
+            score, robust_score = FittedRows(spec).score_tests()
+            (f,), _ = spec.estimate.test(np.flatnonzero(spec.fit.is_kept)[None])
+            wald = f * spec.fit.rank
         found = {"Likelihood ratio": _likelihood_ratio(self._model), "Wald": wald, "Score": score}
         if spec.covariance is not None:
             found["Robust score"] = robust_score

@@ -27,15 +27,15 @@ class FittedRows:
         self.likelihood = cast(PartialLikelihood, cast(LikelihoodFamily, spec.family).likelihood(self.sample))
         self.sets = self.likelihood.sets
         self.predictors = predictors_of(self.sample, spec.blocks, spec.fit)
-        self.params = spec.params[spec.fit.is_kept]
-        self.errors = spec.fit.unit_errors[spec.fit.is_kept]
-        self.clusters: Ints | None = self.sample.by_row.get("cluster")
+        self._params = spec.params[spec.fit.is_kept]
+        self._errors = spec.fit.unit_errors[spec.fit.is_kept]
+        self._clusters: Ints | None = self.sample.by_row.get("cluster")
 
     @cached_property
     def design(self) -> DenseMatrix:
         """The columns times their coefficients' standard errors, so that their units drop out."""
         columns = self.sets.centre(self.sample.matrix(self._spec.blocks)[self._spec.fit.is_kept])
-        return DenseMatrix(columns * self.errors[:, None])
+        return DenseMatrix(columns * self._errors[:, None])
 
     def martingale(self) -> Floats:
         with np.errstate(all="ignore"):
@@ -48,38 +48,38 @@ class FittedRows:
         return np.sign(martingale) * np.sqrt(np.maximum(-2 * (martingale + logs), 0))
 
     def score(self) -> Floats:
-        return self._row_scores(self.predictors) / self.errors[:, None] / self.sample.prior_weights
+        return self._row_scores(self.predictors) / self._errors[:, None] / self.sample.prior_weights
 
     def dfbeta(self) -> Floats:
-        return self.dfbetas() * self.errors[:, None]
+        return self.dfbetas() * self._errors[:, None]
 
     def dfbetas(self) -> Floats:
         return self._correlations @ self._row_scores(self.predictors)
 
     def schoenfeld(self) -> Floats:
         """A column for each event, in the rows' order."""
-        return self.likelihood.schoenfeld(self.design, self.predictors) / self.errors[:, None]
+        return self.likelihood.schoenfeld(self.design, self.predictors) / self._errors[:, None]
 
     def scaledsch(self) -> Floats:
         scaled = self._correlations @ self.likelihood.schoenfeld(self.design, self.predictors)
-        return self.params[:, None] + scaled * self.errors[:, None] * self.sets.is_event.sum()
+        return self._params[:, None] + scaled * self._errors[:, None] * self.sets.is_event.sum()
 
     def concordance(self) -> Concordance:
-        return concordance(self.sets, self.predictors[0], self.sample.weights, self.clusters)
+        return concordance(self.sets, self.predictors[0], self.sample.weights, self._clusters)
 
     def score_tests(self) -> tuple[float, float]:
         """The score test of all coefficients, with the likelihood's variance and with the sandwich's."""
         null = self.sample.with_offset(np.zeros(self.predictors.shape))
         scores = self._row_scores(null)
         total = scores.sum(axis=1)
-        if self.clusters is not None:
-            scores = np.array([np.bincount(self.clusters, line) for line in scores])
+        if self._clusters is not None:
+            scores = np.array([np.bincount(self._clusters, line) for line in scores])
         information = self.likelihood.information(self.design, null, _NO_EXTRAS)
         return quadratic_form(total, information), quadratic_form(total, scores @ scores.T)
 
     @property
     def _correlations(self) -> Floats:
-        root = self._spec.fit.covariance_root / self.errors[:, None]
+        root = self._spec.fit.covariance_root / self._errors[:, None]
         return root @ root.T
 
     def _row_scores(self, predictors: Floats) -> Floats:

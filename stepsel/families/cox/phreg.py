@@ -30,8 +30,7 @@ def fit_twin(sample: Sample, exog: Any, ties: str, start: Floats | None) -> Any:
     entry = np.nextafter(times[:, 0], np.inf) if times.shape[1] == 2 else None
     strata = strata_of(sample)
     labels = np.array(strata.levels)[strata.codes] if len(strata.levels) > 1 else None
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         model = PHReg(labelled_like(exog, times[:, -1]), exog, sample.y[:, -1], entry, labels, sample.offset, ties)
         # From a certified optimum one step is enough, and more could only lead away from it.
         return model.fit(start_params=start, maxiter=35 if start is None else 1)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import one_of
+from stepsel.arguments import flag, name_list, one_of
 from stepsel.arrays import Floats
 from stepsel.distributions import chi2_log_tail
 from stepsel.errors import DataError, StepselError, suggestion
@@ -63,8 +63,8 @@ class ProportionalHazardsTest(Report):
         array of Axes
         """
         residuals = self.residuals
-        wanted = [coefficients] if isinstance(coefficients, str) else coefficients or list(residuals)
-        names = list(dict.fromkeys(name for one in wanted for name in _called(str(one), list(residuals))))
+        wanted = name_list("coefficients", [] if coefficients is None else coefficients) or list(residuals)
+        names = list(dict.fromkeys(name for one in wanted for name in _called(one, list(residuals))))
         return plot_coefficients_over_time(residuals[names], self._model.params, self._times, self._scale, ax, level)
 
     def _parts(self) -> Iterator[Table]:
@@ -110,6 +110,7 @@ def cox_zph(model: Any, *, transform: str = "km", terms: bool = True) -> Proport
     GLOBAL    21.1  2 2.7e-05
     """
     one_of("transform", transform, ("km", "rank", "identity", "log"))
+    flag("terms", terms)
     spec = spec_of(model)
     if not issubclass(spec.family.model_class, CoxModel):
         raise spec.family.refusal("A test of proportional hazards", "It needs a model from coxph.")

@@ -1,6 +1,6 @@
 """A GLM's likelihood: one form for any distribution and link, and quicker, safer ones for the common pairs."""
 
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -10,22 +10,12 @@ from stepsel.families.glm.links import Link, ProbabilityLink
 from stepsel.fitting.likelihood import Evaluation, Likelihood
 from stepsel.linalg.design_matrix import ALL, DesignMatrix
 
-
-class Variance(Protocol):
-    """What a likelihood needs of a distribution."""
-
-    means: tuple[float, float]
-    convex_links: tuple[str, ...]
-    estimates_dispersion: bool
-
-    def variance(self, mean: Floats) -> Any: ...
-    def variance_slope(self, mean: Floats) -> Any: ...
-    def unit_deviances(self, y: Floats, mean: Floats) -> Floats: ...
-    def rough_means(self, y: Floats, weights: Floats) -> Floats: ...
+if TYPE_CHECKING:
+    from stepsel.families.glm.responses import Distribution
 
 
 class GlmLikelihood(Likelihood):
-    def __init__(self, sample: Sample, distribution: Variance, link: Link) -> None:
+    def __init__(self, sample: Sample, distribution: "Distribution", link: Link) -> None:
         self._distribution = distribution
         self._link = link
         self._y = sample.y
@@ -102,7 +92,7 @@ class GlmLikelihood(Likelihood):
 class BinomialLikelihood(GlmLikelihood):
     """In the logs of both chances, since 1 less a chance near 1 has no digits left."""
 
-    def __init__(self, sample: Sample, distribution: Variance, link: Link) -> None:
+    def __init__(self, sample: Sample, distribution: "Distribution", link: Link) -> None:
         super().__init__(sample, distribution, link)
         self._wins = self._weights * self._y
         self._losses = self._weights - self._wins
@@ -132,7 +122,7 @@ class BinomialLikelihood(GlmLikelihood):
 class SymmetricLikelihood(BinomialLikelihood):
     """For zeros and ones under a symmetric link, each row needs only the chance of its own outcome."""
 
-    def __init__(self, sample: Sample, distribution: Variance, link: Link) -> None:
+    def __init__(self, sample: Sample, distribution: "Distribution", link: Link) -> None:
         super().__init__(sample, distribution, link)
         self._signs = 1 - 2 * self._y
         self._signed_weights = -self._signs * self._weights
@@ -178,7 +168,7 @@ class LogLinearLikelihood(GlmLikelihood):
 
     curvature_rate = 1.0
 
-    def __init__(self, sample: Sample, distribution: Variance, link: Link) -> None:
+    def __init__(self, sample: Sample, distribution: "Distribution", link: Link) -> None:
         super().__init__(sample, distribution, link)
         references = np.where(self._y > 0, self._y, min(self._mean, 1) or 1)
         self._logs = np.log(references)
@@ -216,7 +206,7 @@ class LogGammaLikelihood(GlmLikelihood):
 
     curvature_rate = 1.0
 
-    def __init__(self, sample: Sample, distribution: Variance, link: Link) -> None:
+    def __init__(self, sample: Sample, distribution: "Distribution", link: Link) -> None:
         super().__init__(sample, distribution, link)
         self._logs = np.log(self._y)
 

@@ -158,8 +158,7 @@ class Glm(LikelihoodFamily):
 
         endog = labelled_like(exog, sample.y)
         # stepsel has already said what there is to say about links, separation and convergence.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             if self._twin_class is not None:
                 return self._twin_class(endog, exog, offset=sample.offset).fit(start, disp=False, **options)
             family = self.distribution.twin(self.link.twin())
@@ -189,7 +188,7 @@ class Glm(LikelihoodFamily):
 
     def misfit_of_moves(self, deviance: Floats, dispersion: float, context: Context, scale: float = 0) -> Floats:
         """R's rule for tables: the current model's misfit, moved by the change in deviance over its dispersion."""
-        if scale or not self.estimates_dispersion or self.distribution.means[0] < 0:
+        if scale or not self.distribution.estimates_dispersion or self.distribution.means[0] < 0:
             return self.misfit(deviance, context, scale)
         current = deviance[..., -1:]
         with np.errstate(all="ignore"):
@@ -199,7 +198,7 @@ class Glm(LikelihoodFamily):
         return 2 * (self.uncounted_parameters - self.log_likelihood(context.source, deviance))
 
     def misfit_form(self, scale: float = 0) -> str | None:
-        return "linear" if scale or not self.estimates_dispersion else None
+        return "linear" if scale or not self.distribution.estimates_dispersion else None
 
     def perfect(self, source: Source, *, intercept: bool) -> float:
         if not self.distribution.estimates_dispersion:

@@ -10,7 +10,6 @@ from stepsel.errors import StepselError, listing
 from stepsel.families.glm.generalised import Glm
 from stepsel.families.glm.glm_model import GeneralizedLinearModel
 from stepsel.fitting.fit import Fit
-from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.registry import known_families
 from stepsel.fitting.specification import Specification
 from stepsel.public.accepting import specify
@@ -89,9 +88,9 @@ def _starting_fit(spec: Specification, start: Any) -> Fit:
     values = pd.to_numeric(pd.Series(np.ravel(start)), errors="coerce").to_numpy(dtype=float)
     if len(values) != len(spec.names) or not np.isfinite(values).all():
         raise StepselError(f"start needs {len(spec.names)} numbers, one for each of {listing(spec.names)}.")
-    first = int(spec.formula.intercept)
+    first = int(spec.formula.intercept and not spec.formula.absorbed)
     sample = spec.sample("start=")
-    likelihood = cast(LikelihoodFamily, spec.family).likelihood(sample)
+    likelihood = cast(Glm, spec.family).likelihood(sample)
     return Fit(
         levels=np.array([values[0] * first]),
         slopes=values[None, first:],

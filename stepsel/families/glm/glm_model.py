@@ -10,6 +10,7 @@ import pandas as pd
 from stepsel.arguments import one_of
 from stepsel.arrays import Floats
 from stepsel.design.frame import is_dask
+from stepsel.families.glm.links import LINKS
 from stepsel.fitting.fit import predictors_of
 from stepsel.fitting.prediction import linear_predictor, new_rows, predictor_variances
 from stepsel.public.deviance_tables import partial_changes
@@ -85,7 +86,7 @@ class GeneralizedLinearModel(Model):
         newdata : DataFrame, optional
             The rows to predict for; by default those of the fit.
         interval : {None, "confidence"}
-            A confidence interval is made on the scale of the link.
+            A confidence interval is made on the scale of the link. Under an inverse link it may have no upper limit.
         level : float
             The interval's confidence level.
         offset : number, str, array or Series, optional
@@ -104,12 +105,12 @@ class GeneralizedLinearModel(Model):
             return self._by_partition(newdata, interval=interval, level=level, offset=offset, type=type)
         rows = new_rows(self.spec, newdata, offset)
         predictor = linear_predictor(self.spec, rows)[0]
-        convert: Any = np.asarray if type == "link" else self._glm.link.inverse
+        link = LINKS["identity"] if type == "link" else self._glm.link
         if interval in (None, "none"):
-            return pd.Series(convert(predictor), rows.index)
+            return pd.Series(link.inverse(predictor), rows.index)
         margin = self._critical_value(level) * np.sqrt(predictor_variances(self.spec, rows))
-        lower, upper = np.sort([convert(predictor - margin), convert(predictor + margin)], axis=0)
-        return pd.DataFrame({"fit": convert(predictor), "lwr": lower, "upr": upper}, rows.index)
+        lower, upper = link.interval(predictor, margin)
+        return pd.DataFrame({"fit": link.inverse(predictor), "lwr": lower, "upr": upper}, rows.index)
 
     def plot_diagnostics(self, ax: Any = None) -> Any:
         """Draw R's four residual plots.

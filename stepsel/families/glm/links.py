@@ -36,6 +36,10 @@ class Link:
         with np.errstate(all="ignore"):
             return self.curve(predictor).value
 
+    def interval(self, predictor: Floats, margin: Floats) -> Floats:
+        """The least and the greatest mean within a margin of the predictor."""
+        return np.sort([self.inverse(predictor - margin), self.inverse(predictor + margin)], axis=0)
+
     def log_chances(self, predictor: Floats) -> tuple[Curve, Curve]:
         """The logs of the mean and of 1 less the mean."""
         mean, slope, bend = self.curve(predictor)
@@ -70,6 +74,13 @@ class Power(Link):
             return Curve(predictor, np.ones_like(predictor), 0.0)
         power = 1 / self._exponent
         return Curve(predictor**power, power * predictor ** (power - 1), power * (power - 1) * predictor ** (power - 2))
+
+    def interval(self, predictor: Floats, margin: Floats) -> Floats:
+        """An end that would cross zero stops there, where the mean is zero or infinite."""
+        if self._exponent == 1:
+            return super().interval(predictor, margin)
+        sizes = np.abs(predictor) + np.array([-margin, margin])
+        return np.sort(self.inverse(np.copysign(np.maximum(sizes, 0), predictor)), axis=0)
 
 
 class Log(Link):

@@ -63,17 +63,11 @@ class Quasi(Glm):
             )
         return deviance / (scale or max(context.upper_dispersion, 1))
 
-    def misfit_of_moves(self, deviance: Floats, dispersion: float, context: Context, scale: float = 0) -> Floats:
-        return self.misfit(deviance, context, scale)
-
     def misfit_for_tests(self, deviance: Floats, dispersion: float, context: Context, scale: float = 0) -> Floats:
         return deviance / (scale or dispersion)
 
     def printed_misfit(self, deviance: float, context: Context, scale: float = 0) -> float:
         return float(self.misfit(np.array(deviance), context, scale))
-
-    def misfit_form(self, scale: float = 0) -> str:
-        return "linear"
 
     def null_responses(self, sample: Sample, blocks: Sequence[Block], fit: Fit) -> NullResponses:
         """Fewer, larger events have the same mean and a variance that is larger by the dispersion."""
