@@ -54,6 +54,12 @@ def number(name: str, value: object, *, least: float = 0, most: float = math.inf
     return float(value)
 
 
+def positive(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise StepselError(f"{name} must be a positive, finite number; got {value!r}.")
+    return float(value)
+
+
 def share(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise StepselError(f"{name} must lie strictly between 0 and 1; got {value!r}.")

@@ -99,7 +99,7 @@ IMPORTED_DEVIANCE = 2e-3
 PROFILE_STEP = 1e-7
 # A profile is flat where it has made less than this share of its rise; a separated fit's own error is far smaller.
 FLAT_PROFILE = 1e-4
-# A limit that is not reached within this many times the size of the parameters is infinite.
+# A limit that is not reached within this many times the size of the parameters, or their error, is infinite.
 ENDLESS = 1e6
 # A class that a fold or a resample lacks counts as this share of a row: too little to move the other estimates, and
 # enough to keep the cut points around it apart.
@@ -132,6 +132,10 @@ LASSO_FLAT_IN_FOLDS = 2e-5
 
 # Stretches of the line that are narrower than this share of their distance from zero are not searched.
 LINE_RESOLUTION = 1e-9
+# The line is searched this many standard errors each way: ten times as far as an interval's end is followed.
+LINE_LENGTH = 1e7
+# An interval's end is found to within this many standard errors, which is finer than the region is known.
+INTERVAL_END = 1e-10
 # Cross-products lose as many digits as their smallest eigenvalue has zeros. Below this, each model is factorised.
 LINE_EIGENVALUE = 1e-3
 # A model that leaves less than this share of the direction's square has the direction in its span.
@@ -150,6 +154,15 @@ WEIGHTLESS = 120.0
 EXACT_DEPENDENCY = 1e-13
 # An entry of a singular vector below this is rounding, which an exact dependency would magnify into a share.
 NO_LOADING = 1e-11
+# Varimax has converged when no plane's moment is turned by this many radians, which leaves nine digits in the loadings.
+VARIMAX_ANGLE = 1e-9
+# A dual vector longer than this has lost 5 digits, so a redundancy analysis regresses each variable on its own.
+LARGEST_DUAL = 1e5
+
+# Calibration curves
+
+# Added to the spread of a local line's bins, so that a line through one bin is level. Any real spread is far larger.
+SMOOTHER_RIDGE = 1e-9
 
 # Summary statistics, which users type in or read from a file
 

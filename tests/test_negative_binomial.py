@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
-from stepsel import FitWarning, add1, aic, drop1, extract_aic, glm, step, vif
+from stepsel import FitWarning, add1, aic, compare, drop1, extract_aic, glm, step, vif
 
 
 def counts(seed, theta=1.5, level=1.0, rows=200):
@@ -96,3 +96,11 @@ def test_statsmodels_fit_arrives_as_this_family_and_comes_back():
     assert result.family == "negative_binomial" and result.theta == pytest.approx(1 / theirs.params["alpha"], rel=1e-5)
     assert_allclose([result.results.params, result.results.bse], [theirs.params, theirs.bse], rtol=1e-4)
     assert_allclose(result.predict(data), theirs.predict(data), rtol=1e-5)
+
+
+def test_beside_a_poisson_model_the_deviance_is_the_residual_one():
+    data = counts(0)
+    models = [glm("y ~ x", data, "poisson"), fit("y ~ x", data)]
+    families = [sm.families.Poisson(), sm.families.NegativeBinomial(alpha=1 / models[1].theta)]
+    expected = [smf.glm("y ~ x", data, family=family).fit().deviance for family in families]
+    np.testing.assert_allclose(compare(*models)["Deviance"], expected, rtol=1e-6)

@@ -15,7 +15,7 @@ from stepsel.errors import DataError, FitError, StepselError, listing
 from stepsel.report.plots.collinearity import plot_heat_map, plot_scree
 from stepsel.report.table import Report, Table
 from stepsel.sources.in_memory import row_source
-from stepsel.tolerances import ALIASING
+from stepsel.tolerances import ALIASING, NO_LOADING, SAME_ARITHMETIC, VARIMAX_ANGLE
 
 _MAX_SWEEPS = 5000
 
@@ -38,18 +38,18 @@ def varimax(loadings: Floats) -> Floats:
     """Return the rotation that Kaiser's (1958) method finds: plane by plane, on rows scaled to unit length."""
     lengths = np.hypot.reduce(loadings, axis=1, initial=0.0)
     rows, count = loadings.shape
-    joined = np.vstack([loadings / np.where(lengths > 1e-12, lengths, np.inf)[:, None], np.eye(count)]).T.copy()
+    joined = np.vstack([loadings / np.where(lengths > NO_LOADING, lengths, np.inf)[:, None], np.eye(count)]).T.copy()
     for _ in range(_MAX_SWEEPS):
         largest = 0.0
         for one, other in combinations(range(count), 2):
             plane = joined[one] + 1j * joined[other]
             squares = plane[:rows] ** 2
             moment = squares @ squares - squares.sum() ** 2 / rows
-            if abs(moment) > 1e-12:
+            if abs(moment) > SAME_ARITHMETIC:
                 plane *= np.exp(-0.25j * np.angle(moment))
                 joined[one], joined[other] = plane.real, plane.imag
                 largest = max(largest, abs(np.angle(moment)))
-        if largest < 1e-9:
+        if largest < VARIMAX_ANGLE:
             return joined.T[rows:]
     raise FitError("The varimax rotation did not converge. Rotate fewer components.")
 

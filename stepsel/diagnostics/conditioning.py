@@ -10,7 +10,7 @@ from stepsel.arrays import Floats
 from stepsel.diagnostics.predictors import Predictors
 from stepsel.errors import DataError, listing
 from stepsel.report.table import Report, Table
-from stepsel.tolerances import EXACT_DEPENDENCY, NO_LOADING
+from stepsel.tolerances import EXACT_DEPENDENCY, NO_LOADING, UNDERFLOW
 
 # A dependency whose index is this many times another's takes nearly all of a shared variable's variance.
 _DOMINATING = 3
@@ -87,7 +87,7 @@ def _dependencies(indices: Floats, parts: Floats, names: Any, threshold: float, 
     found = []
     for index in np.unique(indices[indices >= threshold])[::-1].tolist():
         shares = parts[:, indices == index].sum(axis=1)
-        shares /= np.maximum(parts[:, indices <= _DOMINATING * index].sum(axis=1), 1e-300)
+        shares /= np.maximum(parts[:, indices <= _DOMINATING * index].sum(axis=1), UNDERFLOW)
         least = min(share, np.sort(shares)[-2:][0]) if np.isfinite(index) else share
         found.append(Dependency(index, names[shares >= least].tolist()))
     return found

@@ -19,7 +19,7 @@ from stepsel.linalg.problem import Problem
 from stepsel.linalg.solution import Solution, independent
 from stepsel.report.table import Report, Table
 from stepsel.sources.in_memory import reduce_sample
-from stepsel.tolerances import TIE
+from stepsel.tolerances import LARGEST_DUAL, TIE
 
 
 def spline_basis(x: Floats, count: int) -> Floats:
@@ -44,7 +44,7 @@ class _Predictability:
     def among(self, variables: list[int]) -> Floats:
         """Each variable from the others."""
         solution = self._solve(variables)
-        if len(solution.kept) < solution.width or np.abs(solution.inverse).max() > 1e5:
+        if len(solution.kept) < solution.width or np.abs(solution.inverse).max() > LARGEST_DUAL:
             return np.array([self.given([one], [other for other in variables if other != one])[0] for one in variables])
         # A variable's dual vectors span just the part of it that the others leave unexplained.
         duals = solution.dual_basis()

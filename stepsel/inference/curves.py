@@ -12,6 +12,7 @@ from stepsel.fitting.family import Family
 from stepsel.fitting.fit import Fit
 from stepsel.fitting.outcomes import Observed
 from stepsel.formula.coding import Block
+from stepsel.tolerances import SMOOTHER_RIDGE
 
 _POINTS = 50
 _BINS = 200
@@ -71,8 +72,7 @@ class Calibration:
         shares /= shares.sum(axis=1, keepdims=True)
         centre = (shares * gaps).sum(axis=1)
         moved = gaps - centre[:, None]
-        # The small ridge keeps a line through one bin level.
-        slope = (shares * moved) @ (y_sums / mass) / ((shares * moved**2).sum(axis=1) + 1e-9)
+        slope = (shares * moved) @ (y_sums / mass) / ((shares * moved**2).sum(axis=1) + SMOOTHER_RIDGE)
         is_within = (self.points[curve] >= x.min()) & (self.points[curve] <= x.max())
         return np.where(is_within, shares @ (y_sums / mass) - slope * centre, np.nan)
 

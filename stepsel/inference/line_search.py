@@ -16,11 +16,9 @@ from stepsel.scoring.criteria import Criterion
 from stepsel.scoring.scorer import Fits
 from stepsel.search.records import Plan, Round
 from stepsel.search.stepwise import walk
-from stepsel.tolerances import LINE_RESOLUTION, SAME_ARITHMETIC
+from stepsel.tolerances import LINE_LENGTH, LINE_RESOLUTION, SAME_ARITHMETIC
 
-_FARTHEST = 1e7  # standard errors
 _FIRST_CUTS = np.arange(-7.5, 8)  # standard errors, around the observed response
-_FEW_LANES = 16  # cost little more than one
 _MAX_LANES = 256
 
 
@@ -80,14 +78,12 @@ def selection_region(
         found = _joined(np.vstack([found, np.column_stack([left, right])[(included == target).all(axis=1)]]))
         for low, high in ((lows, left), (right, highs)):
             with np.errstate(invalid="ignore"):
-                is_open = (high - low > 4 * slack) & (np.minimum(np.abs(low), np.abs(high)) < _FARTHEST)
+                is_open = (high - low > 4 * slack) & (np.minimum(np.abs(low), np.abs(high)) < LINE_LENGTH)
             gaps = np.vstack([gaps, np.column_stack([low, high])[is_open]])
         # The others wait, for what is found later can make them matter.
         chosen = np.flatnonzero(matters(np.maximum(found + observed, lowest), gaps + observed))[:_MAX_LANES]
         probed = gaps[chosen]
         gaps = np.delete(gaps, chosen, axis=0)
-        if 0 < len(probed) < _FEW_LANES:
-            probed = _divided(probed, _FEW_LANES // len(probed) + 1)
     return np.maximum(found + observed, lowest)
 
 
@@ -96,12 +92,6 @@ def _points_within(lows: Floats, highs: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         reach = np.minimum(0.47 * (highs - lows), np.maximum(1, np.minimum(np.abs(lows), np.abs(highs))))
         return np.where((lows < 0) & (highs > 0), 0, np.where(lows >= 0, lows + reach, highs - reach))
-
-
-def _divided(gaps: Floats, parts: int) -> Floats:
-    is_finite = np.isfinite(gaps).all(axis=1)
-    cuts = np.linspace(gaps[is_finite, 0], gaps[is_finite, 1], parts + 1, axis=1)
-    return np.vstack([gaps[~is_finite], np.column_stack([cuts[:, :-1].ravel(), cuts[:, 1:].ravel()])])
 
 
 def _joined(stretches: Floats) -> Floats:

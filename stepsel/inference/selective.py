@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stepsel.arguments import number, share
+from stepsel.arguments import positive, share
 from stepsel.distributions import chi2_log_tail, critical_value, f_log_tail
 from stepsel.errors import FitError, ScopeError, StepselError
 from stepsel.fitting.space import Space
@@ -87,7 +87,7 @@ def selective_inference(
         if math.isnan(used):
             raise FitError("The upper model fits these rows exactly, so it cannot estimate sigma. Pass sigma=.")
     else:
-        used = naive_sigma = number("sigma", sigma, least=1e-300)
+        used = naive_sigma = positive("sigma", sigma)
         naive_df = math.inf
     work = partial(_infer, space, path.plan, path.selected, level, used, naive_sigma, naive_df)
     rows = repeat(work, len(path.selected), title="Conditioning", unit="terms", n_jobs=n_jobs, progress=progress)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stepsel.arguments import fixed_seed, number, share
+from stepsel.arguments import fixed_seed, positive, share
 from stepsel.arrays import Floats
 from stepsel.design.sample import Sample
 from stepsel.distributions import critical_value, two_sided_p
@@ -119,8 +119,9 @@ def split_sample(
     reruns = Reruns.of(result, "split_sample")
     seed = fixed_seed(seed)
     level = share("level", level)
-    if sigma is not None and not (reruns.space.family.is_quadratic and number("sigma", sigma)):
-        raise StepselError("sigma must be positive, and goes with a linear model.")
+    sigma = None if sigma is None else positive("sigma", sigma)
+    if sigma is not None and not reruns.space.family.is_quadratic:
+        raise StepselError("sigma goes with a linear model.")
     is_selecting = reruns.source.fold_numbers(Folds.checked(validation, seed, is_split=True)) == TRAINING_ONLY
     selecting = reruns.sample.take(is_selecting)
     testing = reruns.sample.take(~is_selecting)

@@ -10,9 +10,7 @@ import numpy as np
 
 from stepsel.arrays import Floats, Mask
 from stepsel.distributions import chi2_log_tail
-from stepsel.tolerances import NEGLIGIBLE_GAP
-
-_FARTHEST = 1e6  # standard errors; an end beyond this is reported as infinite
+from stepsel.tolerances import ENDLESS, INTERVAL_END, NEGLIGIBLE_GAP
 
 
 def _log_difference(larger: Floats, smaller: Floats) -> Floats:
@@ -75,9 +73,9 @@ def normal_interval(region: Floats, observed: float, level: float) -> tuple[floa
         far = 4.0
         while excess(side * far) * side > 0:
             far *= 4
-            if far > _FARTHEST:
+            if far > ENDLESS:
                 return side * np.inf
-        return observed + brentq(excess, 0, side * far, xtol=1e-10)
+        return observed + brentq(excess, 0, side * far, xtol=INTERVAL_END)
 
     odds = np.log((1 + level) / (1 - level))
     return end(odds), end(-odds)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from stepsel.arguments import name_list, number, of_type, one_of, share
+from stepsel.arguments import name_list, of_type, one_of, positive, share
 from stepsel.arrays import Floats
 from stepsel.distributions import critical_value, two_sided_p
 from stepsel.errors import StepselError, listing, suggestion
@@ -69,7 +69,7 @@ class Gathering:
         one_of("method", self.method, (None, "wald", "profile"))
         of_type("labels", self.labels, Mapping | None, "a dict from variables to their names")
         if isinstance(self.per, Mapping):
-            self._units = {name: number(f"per[{name!r}]", size, least=1e-300) for name, size in self.per.items()}
+            self._units = {name: positive(f"per[{name!r}]", size) for name, size in self.per.items()}
         elif not (self.per is None or (isinstance(self.per, str) and self.per == "sd")):
             raise StepselError(f"per must be 'sd' or a dict such as {{'age': 10}}; got {self.per!r}.")
 

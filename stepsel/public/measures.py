@@ -11,6 +11,7 @@ from stepsel.fitting.specification import Specification
 from stepsel.public.accepting import spec_of
 from stepsel.public.comparability import comparable
 from stepsel.public.deviance_tables import numbered
+from stepsel.public.models import model_of
 from stepsel.report.table import Table
 from stepsel.scoring.criteria import NAMED, Aic, Bic, akaike_weights
 from stepsel.scoring.press import press_of
@@ -138,6 +139,7 @@ def compare(*models: Any) -> Table:
 
     AIC and BIC are on the scale that `step` prints. Cp, and a quasi model's QAIC, take their dispersion from the
     largest model. Models other than linear ones show their deviance in place of the least-squares columns.
+    Among negative binomial models it is -2 log likelihood, as in a search, because each has its own θ.
 
     Parameters
     ----------
@@ -157,23 +159,27 @@ def compare(*models: Any) -> Table:
     """
     specs = comparable(models, same_family=False)
     fits = Fits(np.array([spec.fit.deviance for spec in specs]), np.array([spec.fit.rank for spec in specs]))
+    each = [fits.pick(np.array([place])) for place in range(len(specs))]
     largest = specs[fits.rank.argmax()]
     family = largest.family
-    spaces = [largest.space if spec.family.name == family.name else spec.space for spec in specs]
-    is_mixed = any(space is not largest.space for space in spaces)
-    criteria = {}
+    rules = [Aic().for_family(family), Bic().for_family(family)]
+    criteria: dict[str, Any]
     with np.errstate(all="ignore"):
-        for rule in (Aic().for_family(family), Bic().for_family(family)):
-            criteria[rule.name] = np.array([rule.score(fits.pick([at]), space) for at, space in enumerate(spaces)])  # type: ignore[arg-type]
-            if is_mixed:  # then each family's own parameters must be counted too
-                criteria[rule.name] = np.array(
-                    [_with_likelihood(one).information(rule.penalty(1, one.space)) for one in specs]
-                )
-        weights = akaike_weights(next(iter(criteria.values())) if is_mixed else Aic().values(fits, largest.space))
-        columns: dict[str, Any] = {"size": fits.rank, family.wording.deviance or "Deviance": fits.deviance}
+        if all(spec.family.name == family.name for spec in specs):
+            deviances = fits.deviance.tolist()
+            criteria = {rule.name: [rule.score(one, largest.space) for one in each] for rule in rules}
+            weights = akaike_weights(Aic().values(fits, largest.space))
+        else:  # each family's own constants and parameters must be counted too
+            deviances = [model_of(spec).deviance for spec in specs]
+            criteria = {
+                rule.name: [_with_likelihood(spec).information(rule.penalty(1, spec.space)) for spec in specs]
+                for rule in rules
+            }
+            weights = akaike_weights(np.array(criteria[rules[0].name]))
+        columns: dict[str, Any] = {"size": fits.rank, family.wording.deviance or "Deviance": deviances}
         if family.is_quadratic:
             columns |= {"R2": 1 - fits.deviance / [spec.null_deviance for spec in specs]}
-            columns["Adj R2"] = [NAMED["adjr2"].score(fits.pick([at]), one.space) for at, one in enumerate(specs)]  # type: ignore[arg-type]
+            columns["Adj R2"] = [NAMED["adjr2"].score(one, spec.space) for one, spec in zip(each, specs)]
             has_variance = not math.isnan(largest.space.upper_dispersion)
             criteria["Cp"] = NAMED["cp"].values(fits, largest.space) if has_variance else np.full(len(specs), np.nan)
             if largest.source.has_rows:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from stepsel.arrays import Floats
 from stepsel.report.plots.canvas import BLUE, GREY, ORANGE, grid, shortened
-from stepsel.tolerances import FULL_LEVERAGE
+from stepsel.tolerances import FULL_LEVERAGE, SAME_RESULT
 
 _LABEL_PLACES = (((4, -8), "left"), ((-4, -2), "right"), ((4, 3), "left"))
 
@@ -64,7 +64,7 @@ def plot_diagnostics(residuals: Residuals, along: str, upward: str, ax: Any) -> 
 def _smooth(panel: Any, x: Floats, y: Floats) -> None:
     from statsmodels.nonparametric.smoothers_lowess import lowess
 
-    if np.ptp(x) > 1e-9 * np.abs(x).max():
+    if np.ptp(x) > SAME_RESULT * np.abs(x).max():
         with np.errstate(all="ignore"):
             panel.plot(*lowess(y, x, it=0, delta=0.01 * np.ptp(x)).T, color=ORANGE)
 
