@@ -9,13 +9,14 @@ from stepsel.arrays import Floats
 from stepsel.fitting.fit import State
 from stepsel.fitting.newton import maximise
 from stepsel.fitting.objective import Objective
-from stepsel.tolerances import DEVIANCE_NOISE, SMALL_STEP
+from stepsel.fitting.quasi_newton import approach
+from stepsel.tolerances import SMALL_STEP
 
 THINNING = 17  # every so many rows are fitted first; a prime is least likely to be a period of the data
 _LEAST_ROWS = 100_000
 _LEAST_ROWS_PER_COLUMN = 100 * THINNING  # with fewer, the thinned information is too rough to save any work
 _LEAST_COLUMNS = 12  # with fewer, the information costs no more than the score
-_MOST_STEPS = 12
+_NEARLY_SMALL_STEP = 100 * SMALL_STEP  # once this is taken, the next is small enough for the solver
 
 
 def is_worth_thinning(rows: int, columns: int) -> bool:
@@ -23,28 +24,12 @@ def is_worth_thinning(rows: int, columns: int) -> bool:
 
 
 def head_start(objective: Objective, thinned: Objective) -> list[Floats]:
-    """BFGS from the optimum of the thinned rows, with their curvature. There is no start if they have no optimum."""
+    """Go on from the optimum of the thinned rows, with their curvature. There is no start if they have no optimum."""
     found = maximise(thinned)
     if found is None or found.state is not State.CONVERGED:
         return []
-    parameters = found.parameters
-    inverse = found.root @ found.root.T / THINNING
-    (deviance,), (score,) = objective.evaluate(parameters[None])
-    last_length = 0.0
-    for _ in range(_MOST_STEPS if np.isfinite(deviance) else 0):
-        step = inverse @ score
-        length = np.abs(step).max()
-        if length**2 <= SMALL_STEP / 2 * np.abs(parameters).max() * last_length:  # the next one would be tiny
-            parameters = parameters + step
-            break
-        (new_deviance,), (new_score,) = objective.evaluate((parameters + step)[None])
-        change = score - new_score
-        if not (new_deviance <= deviance + DEVIANCE_NOISE * abs(deviance) and step @ change > 0):
-            break
-        turn = np.eye(len(step)) - np.outer(step, change) / (step @ change)
-        inverse = turn @ inverse @ turn.T + np.outer(step, step) / (step @ change)
-        parameters = parameters + step
-        deviance = new_deviance
-        score = new_score
-        last_length = length
-    return [parameters]
+    covariance = found.root @ found.root.T / THINNING
+    # Where the decrement is below this, so is each parameter's step below its share of the largest.
+    enough = (_NEARLY_SMALL_STEP * np.abs(found.parameters).max()) ** 2 / np.diagonal(covariance).max()
+    end = approach(objective, found.parameters[None], lambda scores: scores @ covariance, lambda _: enough)
+    return list(end.parameters + end.steps)

@@ -92,6 +92,7 @@ class RowObjective:
     def __init__(self, likelihood: Likelihood, design: DesignMatrix, offset: Floats | None, has_constant: bool) -> None:
         self.likelihood = likelihood
         self.design = design
+        self._partialled = design  # the columns behind the derivatives, which differ where factors are absorbed
         self.rows = design.rows
         self._offset = offset
         self._has_constant = has_constant
@@ -118,7 +119,7 @@ class RowObjective:
                 some = parameters[models]
                 found = self.likelihood.evaluate(self.predictors(some, rows), some[:, self._count :], rows)
                 deviances[models] += found.deviance
-                by_predictor = self._project(found.scores.reshape(-1, found.scores.shape[-1]), rows)
+                by_predictor = self._partialled.project(found.scores.reshape(-1, found.scores.shape[-1]), rows)
                 scores[models, : self._count] += by_predictor.reshape(len(some), self._count)
                 if found.extra_scores is not None:
                     scores[models, self._count :] += found.extra_scores
@@ -128,12 +129,12 @@ class RowObjective:
     def information(self, parameters: Floats) -> Floats:
         with np.errstate(all="ignore"):
             predictors = self.predictors(parameters[None])[0]
-            return self.likelihood.information(self.design, predictors, parameters[self._count :])
+            return self.likelihood.information(self._partialled, predictors, parameters[self._count :])
 
     def reported_information(self, parameters: Floats) -> Floats | None:
         with np.errstate(all="ignore"):
             predictors = self.predictors(parameters[None])[0]
-            return self.likelihood.reported_information(self.design, predictors, parameters[self._count :])
+            return self.likelihood.reported_information(self._partialled, predictors, parameters[self._count :])
 
     def informations(self, parameters: Floats) -> Floats:
         found = []
@@ -176,9 +177,6 @@ class RowObjective:
         if self._offset is not None:
             predictors += self._offset[rows]
         return predictors.reshape(len(parameters), self.likelihood.predictors, -1)
-
-    def _project(self, scores: Floats, rows: slice) -> Floats:
-        return self.design.project(scores, rows)
 
     def _chunks(self, models: int) -> list[tuple[slice, slice]]:
         if not self.likelihood.is_by_row:

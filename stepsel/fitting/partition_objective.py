@@ -54,7 +54,7 @@ class PartitionObjective:
     def reported_information(self, parameters: Floats) -> Floats | None:
         if self._thinned.reported_information(parameters) is None:
             return None
-        return self._ask(partial(_reported_information, parameters), add)
+        return self.informations(parameters[None])[0]
 
     def informations(self, parameters: Floats) -> Floats:
         return self._ask(methodcaller("informations", parameters), add)
@@ -91,11 +91,6 @@ def _then(of_rows: Callable[[Sample], RowObjective], action: Callable[[RowObject
 
 def _expand(parameters: Floats, objective: RowObjective) -> tuple[Floats, ...]:
     return *objective.evaluate(parameters[None]), objective.information(parameters)
-
-
-def _reported_information(parameters: Floats, objective: RowObjective) -> Floats:
-    reported = objective.reported_information(parameters)
-    return objective.information(parameters) if reported is None else reported
 
 
 def _add_each(one: tuple[Floats, ...], other: tuple[Floats, ...]) -> tuple[Floats, ...]:

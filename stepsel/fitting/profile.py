@@ -1,7 +1,7 @@
 """A likelihood with absorbed factors, as a function of the other parameters alone.
 
-Wherever the solver looks, the absorbed effects are first brought to their own optimum. The profile's score is then the
-ordinary one, and its information is that of the columns less their weighted fit on the factors.
+Wherever the solver looks, the absorbed effects are first brought to their own optimum. The profile's derivatives
+are then those of the columns less their weighted fit on the factors. For the score that changes only the rounding.
 """
 
 import math
@@ -53,8 +53,9 @@ class Within(PartialledMatrix):
 
     def cross(self, weights: Floats) -> Floats:
         elimination = Elimination(self.design, self.groups, weights)
-        self.loadings = elimination.loadings
         self.solver = elimination.solver
+        if np.isfinite(elimination.loadings).all():
+            self.loadings = elimination.loadings
         has_cancelled = (np.abs(np.diagonal(elimination.cross)) * INFLATION_FOR_FITS < elimination.squares).any()
         return super().cross(weights) if has_cancelled else elimination.cross
 
@@ -74,7 +75,7 @@ class ProfileObjective(RowObjective):
         if guess is None:
             guess = _Guess(np.zeros(groups.size), np.zeros((design.width, groups.size)))
             guess.effects[groups.spans[0]] = likelihood.start()[0][0]
-        self.within = Within(design, groups, guess.loadings)
+        self._partialled: Within = Within(design, groups, guess.loadings)
         self._groups = groups
         self._guess = guess
         self._profiles: dict[bytes, Profile] = {}
@@ -84,18 +85,10 @@ class ProfileObjective(RowObjective):
 
     def information(self, parameters: Floats) -> Floats:
         profile = self.profile(parameters)
-        with np.errstate(all="ignore"):
-            predictors = self.predictors(parameters[None])[0]
-            information = self.likelihood.information(self.within, predictors, parameters[self._count :])
-        if np.isfinite(self.within.loadings).all():
-            self._guess.loadings = self.within.loadings
-            self._guess.effects = profile.effects + parameters[: self._count] @ self.within.loadings
+        information = super().information(parameters)
+        self._guess.loadings = self._partialled.loadings
+        self._guess.effects = profile.effects + parameters[: self._count] @ self._guess.loadings
         return information if profile.is_settled else np.full((max(len(parameters), 1),) * 2, np.nan)
-
-    def reported_information(self, parameters: Floats) -> Floats | None:
-        with np.errstate(all="ignore"):
-            predictors = self.predictors(parameters[None])[0]
-            return self.likelihood.reported_information(self.within, predictors, parameters[self._count :])
 
     def reach(self, covariance: Floats) -> float:
         """A level with few rows lets its effect move too far for any bound to help."""
@@ -113,8 +106,8 @@ class ProfileObjective(RowObjective):
     def effects(self, parameters: Floats, coordinates: Coordinates) -> Effects:
         """Those of the point at which the information was last taken."""
         profile = self.profile(parameters)
-        loadings = coordinates.columns_in_data_units(self.within.loadings)
-        return Effects(profile.effects.copy(), loadings, self.within.solver, profile.runs_away)
+        loadings = coordinates.columns_in_data_units(self._partialled.loadings)
+        return Effects(profile.effects.copy(), loadings, self._partialled.solver, profile.runs_away)
 
     def predictors(self, parameters: Floats, rows: slice = ALL) -> Floats:
         effects = np.array([self.profile(model).effects for model in parameters])
@@ -127,10 +120,6 @@ class ProfileObjective(RowObjective):
                 found = self._settle(parameters)
         self._profiles = dict([*self._profiles.items(), (key, found)][-_REMEMBERED:])
         return found
-
-    def _project(self, scores: Floats, rows: slice) -> Floats:
-        """What rounding leaves of a level's score must not be multiplied by a column's mean in that level."""
-        return PartialledMatrix(self.design, self._groups, self._guess.loadings).project(scores, rows)
 
     def _chunks(self, models: int) -> list[tuple[slice, slice]]:
         return [(slice(model, model + 1), ALL) for model in range(models)]

@@ -1,4 +1,4 @@
-"""Where every evaluation is a pass over the data, fits the next several removals of a search along with this one.
+"""Where reading the rows costs more than a model's arithmetic, fits a search's next several removals with this one.
 
 A guess that proves wrong costs only arithmetic: each fit is certified by its own gradient, as any other is.
 """
@@ -7,10 +7,19 @@ import math
 
 import numpy as np
 
-from stepsel.arrays import Floats, Ints
+from stepsel.arrays import Floats, Ints, Mask
+from stepsel.fitting.space import Space
 from stepsel.scoring.neighbourhood import Neighbourhood, Proposals
 
 _MOST_MODELS = 64  # in a pass; with more, the arithmetic costs several readings
+_CACHED_CELLS = 20_000_000  # rows x terms; more come from main memory at every pass
+_LEAST_TERMS = 32  # for each predictor; with fewer, reading a row is the smaller part of evaluating it
+
+
+def is_dear_to_read(space: Space) -> bool:
+    terms = len(space.scope.terms)
+    is_large = space.nobs * terms > _CACHED_CELLS and terms >= _LEAST_TERMS * space.family.predictors(space.source)
+    return is_large or not space.source.has_rows
 
 
 class Foresight:
@@ -18,42 +27,36 @@ class Foresight:
 
     def __init__(self, rows: int) -> None:
         self._dearest = math.log(rows)  # BIC's price for a parameter; few searches remove a term that is worth more
-        self._known: dict[bytes, tuple[Floats, float]] = {}
+        self._known: dict[bytes, tuple[Floats, float, bool]] = {}
 
-    def solve(self, near: Neighbourhood, places: Ints, moves: Ints) -> Proposals:
-        """As `near.solve`. `places` name its parameters, in a way that holds for every neighbourhood."""
-        is_free = near.is_free[moves]
-        keys = [places[mask].tobytes() for mask in is_free]
-        if all(key in self._known for key in keys):
-            values, deviances = zip(*(self._known[key] for key in keys))
-            parameters = np.zeros(is_free.shape)
-            parameters[is_free] = np.concatenate(values)
-            return Proposals(parameters, np.array(deviances), np.ones(len(moves), bool))
+    def solve(self, near: Neighbourhood, moves: Ints) -> Proposals:
+        """As `near.solve`."""
+        wanted = near.models[moves]
+        known = [self._known.get(model.tobytes()) for model in wanted]
+        if all(known):
+            return Proposals._make(map(np.array, zip(*known)))
         if not near.is_removal[moves].all():
             return near.solve(moves)
-        changes = {frozenset(change.tolist()): change for change in [*near.changes_of(moves), *self._likely(near)]}
-        ahead = near.with_changes(list(changes.values()))
-        found = ahead.solve(np.arange(len(changes)))
-        for mask, point, deviance, is_certified in zip(ahead.is_free, *found):
+        likely = [model for model in self._likely(near) if not (wanted == model).all(axis=1).any()]
+        models = np.vstack([wanted, *likely])
+        found = near.towards(models).solve(np.arange(len(models)))
+        for model, parameters, deviance, is_certified in zip(models, *found):
             if is_certified:
-                self._known[places[mask].tobytes()] = point[mask], deviance
+                self._known[model.tobytes()] = parameters, deviance, True
         return Proposals._make(part[: len(moves)] for part in found)
 
-    def _likely(self, near: Neighbourhood) -> list[Ints]:
-        """Search backward by AIC on the quadratic model, and list what each model that it would fit has lost."""
-        likely: list[Ints] = []
-        gone = np.empty(0, int)
-        changes = near.changes_of(np.flatnonzero(near.is_removal & near.is_usable))
-        best = None
-        while changes and len(likely) < _MOST_MODELS:
-            near = near.with_changes(changes) if best is None else near.after(best, changes)
-            widths = np.array(list(map(len, changes)))
-            scores = near.estimates - 2 * widths
+    def _likely(self, near: Neighbourhood) -> list[Mask]:
+        """Search backward by AIC on the quadratic model, and list the models that it would fit."""
+        likely: list[Mask] = []
+        near = near.towards(near.models[near.is_removal])
+        while near.is_usable.all() and len(likely) < _MOST_MODELS:
+            scores = near.estimates - 2 * near.widths
             best = int(scores.argmin())
-            if not near.is_usable.all() or near.statistics[best] > self._dearest * widths[best]:
+            if near.statistics[best] > self._dearest * near.widths[best]:
                 break
-            rivals = np.flatnonzero(near.lower_bounds() - 2 * widths <= scores[best])
-            likely += [np.append(gone, changes[rival]) for rival in rivals.tolist()]
-            gone = np.append(gone, changes[best])
-            changes = changes[:best] + changes[best + 1 :]
+            likely.extend(near.models[near.lower_bounds() - 2 * near.widths <= scores[best]])
+            smaller = near.models & near.models[best]
+            if not (is_smaller := (smaller != near.models[best]).any(axis=1)).any():
+                break
+            near = near.after(best, smaller[is_smaller])
         return likely[:_MOST_MODELS]

@@ -1,8 +1,6 @@
 """Scores one search of a likelihood on many resamples at once.
 
-Every move starts as a lower bound on its deviance, and is fitted only in the lanes where it could win. The bounds come
-from `Likelihood.curvature_rate`: along a step of length t, in the metric of the information, the curvature falls by no
-more than exp(-rate x reach x t), where `reach` is the most that a step of length 1 moves any row's predictor.
+Every move starts as a lower bound on its deviance, and is fitted only in the lanes where it could win.
 
 `is_safe` marks the lanes in which every fit was certified. The others stop, and must go to the ordinary scorer.
 """
@@ -21,6 +19,7 @@ from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.space import Space
 from stepsel.linalg.design_matrix import ALL
 from stepsel.linalg.sweeps import eliminate
+from stepsel.scoring.curvature_bounds import greatest_fall, least_rise
 from stepsel.scoring.scorer import Fits
 from stepsel.tolerances import BOUND_SLACK, INFLATION_FOR_RANKING
 
@@ -143,15 +142,15 @@ class StackedLikelihoodScorer:
         bounds = np.zeros(moves.shape)
         if (moves & included).any():
             distance = np.sqrt(unit * self._by_term(covariance * unit[:, :, None], here.point))
-            decay = self._decay(lanes, covariance)
-            rise = 2 * (np.expm1(-decay * distance) + decay * distance) / decay**2 - 2 * np.sqrt(left) * distance
-            bounds = np.where(included, current + np.fmax(rise, 0), bounds)
+            rise = least_rise(distance, np.sqrt(left), self._rate(lanes, covariance))
+            bounds = np.where(included, current + rise, bounds)
         if (moves & ~included).any():
             unexplained = here.information - here.information @ covariance @ here.information
             gradient = here.gradient - _times(here.information, here.step)
             pull = np.sqrt(left + self._by_term(unexplained / unit[:, :, None], gradient) / unit)
-            decay = self._decay(lanes, invert_free(here.information, self._is_free(included | moves)))
-            fall = 2 * (decay * pull + (1 - decay * pull) * np.log1p(-decay * pull)) / decay**2
+            fall = greatest_fall(
+                pull, self._rate(lanes, invert_free(here.information, self._is_free(included | moves)))
+            )
             bounds = np.where(included, bounds, np.fmax(current - fall, self._least[lanes, None]))
         return bounds - BOUND_SLACK * (current + self.likelihood.floor)
 
@@ -164,9 +163,8 @@ class StackedLikelihoodScorer:
             forms[:, terms] = np.where((pivots > INFLATION_FOR_RANKING**-2).all(axis=2), found, np.nan)
         return forms
 
-    def _decay(self, lanes: Ints, covariance: Floats) -> Floats:
-        # A larger rate is still a true one, and keeps the bounds' formulas from cancelling.
-        return np.maximum(self.likelihood.curvature_rate * self.design.reach(covariance, lanes), 1e-3)[:, None]
+    def _rate(self, lanes: Ints, covariance: Floats) -> Floats:
+        return self.likelihood.curvature_rate * self.design.reach(covariance, lanes)[:, None]
 
 
 class _Resampled:

@@ -1,18 +1,17 @@
 """Fits any of a scope's models, many at a time, as moves that drop terms from the upper model."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from stepsel.arrays import Floats, Ints, Mask
 from stepsel.errors import FitError
-from stepsel.fitting.fit import Fit, State
-from stepsel.fitting.likelihood_family import LikelihoodFamily
+from stepsel.fitting.fit import State
 from stepsel.fitting.newton import maximise
 from stepsel.fitting.space import Space
 from stepsel.scoring.neighbourhood import Neighbourhood, Reference
+from stepsel.scoring.upper_model import Point, UpperModel
 
 _MOST_MODELS = 256  # in a batch
 _MOST_CELLS = 2_000_000  # models x parameters² in a batch
@@ -35,12 +34,11 @@ def batch_size(space: Space) -> int:
 class Submodels:
     """For a convex likelihood whose upper model has a plain optimum. Then every smaller model has one too."""
 
-    def __init__(self, space: Space) -> None:
-        family = cast(LikelihoodFamily, space.family)
+    def __init__(self, space: Space, upper: UpperModel) -> None:
         self._space = space
-        self._family = family
-        self._coordinates = space.coordinates()
-        self._objective = family.objective(space.source, self._coordinates)
+        self._upper = upper
+        self._whole = Point(upper.coordinates.from_fit(space.upper_fit), space.upper_fit.deviance)
+        self._reference = Reference(upper, np.ones(len(self._whole.parameters), bool), self._whole.parameters)
 
     @classmethod
     def of(cls, space: Space) -> "Submodels | None":
@@ -48,27 +46,24 @@ class Submodels:
         if space.family.as_likelihood is None or not space.has_fixed_coding(()) or space.absorbs:
             return None
         try:
-            upper = space.upper_fit
+            fit = space.upper_fit
         except FitError:
             return None
-        if upper.state is not State.CONVERGED or not upper.is_kept.all() or upper.deviance <= space.perfect:
+        if fit.state is not State.CONVERGED or not fit.is_kept.all() or fit.deviance <= space.perfect:
             return None
-        submodels = cls(space)
-        return submodels if submodels._start() else None
-
-    def _start(self) -> bool:
-        if not (self._objective.likelihood.is_convex and len(self._coordinates.kept)):
-            return False
-        self._upper = self._coordinates.from_fit(self._space.upper_fit)
-        self._reference = Reference(self._objective, self._upper)
-        return bool(self._neighbourhood(self._is_free(self._space.scope.mask([])[None])).is_usable.all())
+        upper = UpperModel(space)
+        if not (upper.likelihood.is_convex and len(fit.centre)):
+            return None
+        submodels = cls(space, upper)
+        emptiest = upper.freed_by(space.scope.mask([])[None])
+        return submodels if submodels._neighbourhood(emptiest).is_usable.all() else None
 
     def fit(self, masks: Mask) -> Points:
         """Fit a batch of models, whose terms are in the rows of `masks`."""
         space = self._space
-        is_free = self._is_free(masks)
-        parameters = np.tile(self._upper, (len(masks), 1))
-        deviances = np.full(len(masks), space.upper_fit.deviance)
+        is_free = self._upper.freed_by(masks)
+        parameters = np.tile(self._whole.parameters, (len(masks), 1))
+        deviances = np.full(len(masks), self._whole.deviance)
         smaller = np.flatnonzero(~is_free.all(axis=1))
         if len(smaller):
             found = self._neighbourhood(is_free[smaller]).solve(np.arange(len(smaller)))
@@ -80,48 +75,32 @@ class Submodels:
 
     def estimates(self, masks: Mask, points: Points) -> tuple[Floats, Floats, Floats]:
         """Each model's parameters, the root of their covariance, and its dispersion, laid out as the upper `Fit`'s."""
-        objective = self._objective
-        is_free = self._is_free(masks)
-        information = objective.informations(points.parameters)
+        space = self._space
+        upper = self._upper
+        is_free = self._upper.freed_by(masks)
+        information = upper.objective.informations(points.parameters)
         both = is_free[:, :, None] & is_free[:, None]
         information = np.where(both, information, np.eye(is_free.shape[1]))
         roots = np.linalg.inv(np.linalg.cholesky(information)).swapaxes(1, 2) * both
         # The fits were certified by their deviances. One more step gives the coefficients as many digits.
-        scores = objective.evaluate(points.parameters)[1]
+        scores = upper.objective.evaluate(points.parameters)[1]
         parameters = points.parameters + (roots @ (scores[:, None] @ roots).swapaxes(1, 2))[:, :, 0]
         dispersions = np.ones(len(masks))
-        if self._family.estimates_dispersion:
-            fits = list(map(self._as_fit, parameters, points.ranks.tolist()))
-            dispersions = self._family.dispersions(self._space.source, self._space.blocks, fits)
-        units = self._by_parameter(1 / self._coordinates.spread[None], 1.0)[0]
+        if upper.family.estimates_dispersion:
+            terms = range(len(space.blocks))
+            fits = [
+                replace(upper.to_fit(terms, one), rank=rank) for one, rank in zip(parameters, points.ranks.tolist())
+            ]
+            dispersions = upper.family.dispersions(space.source, space.blocks, fits)
+        units = upper.by_parameter(1 / upper.coordinates.spread, 1.0)
         return parameters * units, roots * units[:, None] * np.sqrt(dispersions)[:, None, None], dispersions
 
-    def _as_fit(self, parameters: Floats, rank: int) -> Fit:
-        likelihood = self._objective.likelihood
-        fit = self._coordinates.to_fit(parameters, likelihood.predictors)
-        return replace(fit, rank=rank, extras_per_level=likelihood.extras_per_level)
-
-    def _is_free(self, masks: Mask) -> Mask:
-        return self._by_parameter(masks[:, self._space.layout.owners], True)
-
-    def _by_parameter(self, by_column: np.ndarray, other: float) -> np.ndarray:
-        """Lay out a value for each column as the parameters are, with `other` for the constants and the extras."""
-        likelihood = self._objective.likelihood
-        constant = np.full((len(by_column), int(self._coordinates.has_constant)), other)
-        extras = np.full((len(by_column), likelihood.extras), other)
-        return np.hstack([*[constant, by_column] * likelihood.predictors, extras])
-
-    def _neighbourhood(self, is_free: Mask) -> Neighbourhood:
-        changes: Sequence[Ints] = [row.nonzero()[0] for row in ~is_free]
-        everything = np.ones(len(self._upper), bool)
-        return Neighbourhood(
-            self._reference, self._upper, self._space.upper_fit.deviance, everything, changes, uses_rate=False
-        )
+    def _neighbourhood(self, models: Mask) -> Neighbourhood:
+        return Neighbourhood(self._reference, self._whole, self._reference.places, models)
 
     def _fit_alone(self, is_free: Mask, parameters: Floats) -> float:
         """Improve the parameters in place, by Newton's method, and return their deviance."""
-        objective = self._objective.select(np.flatnonzero(is_free[: self._coordinates.width]))
-        optimum = maximise(objective, [parameters[is_free]])
+        optimum = maximise(self._upper.objective_of(is_free), [parameters[is_free]])
         if optimum is None:
             self._space.note("failed", "some of the models")
             return np.inf
