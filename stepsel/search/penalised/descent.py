@@ -71,6 +71,12 @@ def descend(
 
 
 @helper(allocates=False)
+def _span(starts: Ints, group: int) -> tuple[np.uint64, np.uint64]:
+    """Unsigned, which spares numba the test for negative indices."""
+    return np.uint64(starts[group]), np.uint64(starts[group + 1])
+
+
+@helper(allocates=False)
 def _move(hessian: Floats, scores: Floats, point: Floats, entry: int, value: float) -> None:
     change = value - point[entry]
     point[entry] = value
@@ -112,7 +118,7 @@ def _extrapolate(
             scores[entry] += ratio * (score - last_scores[entry])
         last_scores[entry] = score
     for group in range(len(starts) - 1 if ratio else 0):
-        first, last = starts[group], starts[group + 1]
+        first, last = _span(starts, group)
         agreement = 0.0
         for entry in range(first, last):
             value = point[entry]
@@ -140,18 +146,18 @@ def _sweep(
     worst = 0.0
     active = 0
     for group in range(len(starts) - 1):
-        first, last = starts[group], starts[group + 1]
+        first, last = _span(starts, group)
         bound = bounds[group] / reach
         norm = 0.0
         for entry in range(first, last):
             targets[entry] = scores[entry] + bound * point[entry]
             norm += targets[entry] * targets[entry]
-        norm = math.sqrt(norm)
+        norm = abs(targets[first]) if last - first == 1 else math.sqrt(norm)  # the next group waits for this
         curvature = bound + strength * squares[group]
         shrinkage = 0.0
         if norm > strength * lengths[group] and curvature > 0:
             shrinkage = (norm - strength * lengths[group]) / (norm * curvature)
-            active += last - first
+            active += starts[group + 1] - starts[group]
         for entry in range(first, last):
             value = shrinkage * targets[entry]
             if value != point[entry]:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stepsel.arrays import Floats, Ints, Mask
-from stepsel.design.sample import Sample
+from stepsel.arrays import Floats, Ints
 from stepsel.errors import FitError
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.fit import State
@@ -16,11 +15,11 @@ from stepsel.fitting.newton import diagonal_sizes, maximise
 from stepsel.fitting.objective import Objective, RowObjective
 from stepsel.fitting.space import Space
 from stepsel.formula.coding import Block
-from stepsel.linalg.design_matrix import DenseMatrix
+from stepsel.linalg.design_matrix import ALL, DenseMatrix
 from stepsel.linalg.solution import Solution
-from stepsel.search.penalised.loss import Data, Fold, Loss, Precision, Refit, Rows
+from stepsel.search.penalised.loss import Fold, Loss, Precision, Refit, Rows
 from stepsel.search.penalised.penalised_groups import Axes
-from stepsel.search.penalised.penalty import Descent, Penalty
+from stepsel.search.penalised.penalty import Penalty
 from stepsel.sources.base import Source
 from stepsel.sources.folds import TRAINING_ONLY, Folds
 from stepsel.sources.in_memory import row_source
@@ -62,14 +61,6 @@ class LikelihoodRows(Rows):
 
     def deviances(self, parameters: Floats) -> Floats:
         return self.objective.evaluate(parameters)[0]
-
-    def held_out_deviances(self, sample: Sample, is_held_out: Mask, parameters: Floats) -> Floats:
-        """Where rows are not independent, it is what the held-out rows add (Verweij and van Houwelingen 1993)."""
-        if self.objective.likelihood.is_by_row:
-            held_out = sample.take(np.flatnonzero(is_held_out))
-            return self.family.objective_of_rows(held_out, self.coordinates).evaluate(parameters)[0]
-        with_them = self.family.objective_of_rows(sample, self.coordinates).evaluate(parameters)[0]
-        return with_them - self.deviances(parameters)
 
     def places(self, columns: Ints, width: int) -> Ints:
         """Where the parameters of some of a design's columns are among those of all, the extras included."""
@@ -204,7 +195,6 @@ class _Newton:
     def __init__(self, loss: _Part, penalty: Penalty, point: Floats, flat: float) -> None:
         self._loss = loss
         self._penalty = penalty
-        self._descend = Descent(penalty)
         self._flat = flat
         self._has_limits = bool(loss.likelihood.extras or np.isfinite(loss.likelihood.limits).any())
         self._move_to(point, *loss.evaluate(point))
@@ -213,7 +203,7 @@ class _Newton:
     def settle(self, strength: Floats, tolerance: Floats) -> bool:
         """Move `target` to the minimum at one λ, and say whether it was found."""
         for count in range(_MOST_STEPS):
-            if not len(self._descend(self._hessian, self._target_scores, self.target, strength, tolerance)):
+            if not len(self._penalty.minimise(self._hessian, self._target_scores, self.target, strength, tolerance)):
                 return False
             step = self.target - self._point
             expected = self._scores - self._target_scores
@@ -259,29 +249,51 @@ class _Newton:
         self._target_scores = scores.copy()
 
 
-class LikelihoodData(Data):
-    def __init__(self, space: Space, folds: Folds | None) -> None:
-        family = space.family.as_likelihood
-        if family is None:
-            raise space.family.refusal(
-                "The lasso", "It needs one of stepsel's own likelihoods. Use step or best_model."
-            )
-        self._space = space
-        self._rows_of = partial(LikelihoodRows, family, blocks=space.blocks, intercept=space.intercept)
-        self._numbers = None
-        if folds is not None:
-            source = row_source(space.source, "Holding rows out")
-            self._numbers = space.family.folds_for_choosing(source.sample, source.fold_numbers(folds))
+def split_likelihood(space: Space, folds: Folds | None) -> tuple[Rows, Iterator[Fold]]:
+    """All the rows, and their folds."""
+    family = space.family.as_likelihood
+    if family is None:
+        raise space.family.refusal("The lasso", "It needs one of stepsel's own likelihoods. Use step or best_model.")
+    rows_of = partial(LikelihoodRows, family, blocks=space.blocks, intercept=space.intercept)
+    if folds is None:
+        return rows_of(space.source), iter(())
+    source = row_source(space.source, "Holding rows out")
+    sample = source.sample
+    numbers = family.folds_for_choosing(sample, source.fold_numbers(folds))
 
-    def whole(self) -> LikelihoodRows:
-        return self._rows_of(self._space.source)
+    def fold(number: int) -> Fold:
+        held_out = np.flatnonzero(numbers == number)
+        training = sample.take(np.flatnonzero(numbers != number))
+        rows = rows_of(source.with_sample(training))
+        objective_of = partial(family.objective_of_rows, coordinates=rows.coordinates)
 
-    def folds(self) -> Iterator[Fold]:
-        assert self._numbers is not None
-        source = row_source(self._space.source)
-        sample = source.sample
-        for number in np.unique(self._numbers[self._numbers != TRAINING_ONLY]):
-            is_held_out = self._numbers == number
-            rows = self._rows_of(source.with_sample(sample.take(np.flatnonzero(~is_held_out))))
-            weight = float(sample.prior_weights[is_held_out].sum())
-            yield Fold(rows, partial(rows.held_out_deviances, sample, is_held_out), weight)
+        def deviances(parameters: Floats) -> Floats:
+            if not rows.objective.likelihood.is_by_row:
+                # What the held-out rows add (Verweij and van Houwelingen 1993).
+                return objective_of(sample).evaluate(parameters)[0] - rows.deviances(parameters)
+            objective = objective_of(sample.take(held_out))
+            found = objective.evaluate(parameters)[0]
+            if np.isfinite(found).all() or np.isinf(objective.likelihood.limits).all():
+                return found
+            space.note("stray rows", str(number + 1))
+            return _deviances_within_range(objective, objective_of(training), parameters)
+
+        return Fold(rows, deviances, float(sample.prior_weights[held_out].sum()))
+
+    return rows_of(source), map(fold, np.unique(numbers[numbers != TRAINING_ONLY]).tolist())
+
+
+def _deviances_within_range(held_out: RowObjective, training: RowObjective, parameters: Floats) -> Floats:
+    """Keep each row that passes a limit of the link anywhere on the path within the range of the fitted predictors.
+
+    Its deviance would be infinite, and so one row would rule a λ out, however well that predicts the others.
+    """
+    low, high = held_out.likelihood.limits
+    predictors = held_out.predictors(parameters)
+    is_stray = ((predictors <= low) | (predictors >= high)).any(axis=(0, 1))
+    for model, own in zip(parameters, predictors):
+        fitted = training.predictors(model[None])
+        own[:, is_stray] = own[:, is_stray].clip(fitted.min(), fitted.max())
+    extras = parameters[:, parameters.shape[1] - held_out.likelihood.extras :]
+    with np.errstate(all="ignore"):
+        return held_out.likelihood.evaluate(predictors, extras, ALL).deviance

@@ -1,7 +1,7 @@
 """What a penalty is added to."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from stepsel.arrays import Floats, Ints
@@ -66,16 +66,6 @@ class Fold(NamedTuple):
     training: Rows
     held_out: Callable[[Floats], Floats]
     weight: float
-
-
-class Data(ABC):
-    """A space's rows, and their folds if any were asked for."""
-
-    @abstractmethod
-    def whole(self) -> Rows: ...
-
-    @abstractmethod
-    def folds(self) -> Iterator[Fold]: ...
 
 
 class Loss(ABC):

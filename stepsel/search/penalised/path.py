@@ -46,29 +46,29 @@ class Solver:
             axes = axes.principal()[0]
         weights = np.sqrt(np.maximum(axes.ranks, 1))
         lengths = weights / _relative_sizes(rows, axes.without_copies(groups)) if options.adaptive else weights
-        self._loss = rows.loss(axes, precision)
+        self.loss = rows.loss(axes, precision)
         sizes = axes.sizes * rows.predictors
-        squares = (1 - options.alpha) * weights / self._loss.ridge_unit
-        self._penalty = Penalty.after(self._loss.free, sizes, options.alpha * lengths, squares)
-        self._start, self.state = self._loss.start()
-        self._scores = self._loss.scores(self._start[None])[0]
-        pulls = self._penalty.norms(self._scores)[self._loss.free :]
+        squares = (1 - options.alpha) * weights / self.loss.ridge_unit
+        self._penalty = Penalty.after(self.loss.free, sizes, options.alpha * lengths, squares)
+        self._start, self.state = self.loss.start()
+        self._scores = self.loss.scores(self._start[None])[0]
+        pulls = self._penalty.norms(self._scores)[self.loss.free :]
         self._pull = float((pulls / lengths).max(initial=0))
 
     def default_lambdas(self, *, is_wide: bool) -> Floats:
         """As glmnet's, but that a ridge path goes on until its fit is nearly the unpenalised one."""
-        pull = self._loss.unit * max(self._pull, PERFECT)
+        pull = self.loss.unit * max(self._pull, PERFECT)
         last = pull * (1e-2 if is_wide else 1e-4) / (self._alpha if self._alpha >= 0.1 else 1)
         return np.geomspace(pull / max(self._alpha, _LEAST_ALPHA), last, _LAMBDAS)
 
     def solve(self, lambdas: Floats, most_terms: float) -> Floats:
         """Return the best point at each of these falling λs, until one fails. It may stop once past `most_terms`."""
-        lambdas = lambdas / self._loss.unit
+        lambdas = lambdas / self.loss.unit
         # Up to rounding, which must not let a term in at the first λ.
         empty = int(np.sum(lambdas * self._alpha >= self._pull * (1 - SAME_ARITHMETIC))) if self._alpha else 0
         points = np.tile(self._start, (len(lambdas), 1))
         rest = slice(empty, None)
-        if len(self._start) > self._loss.most_at_once and self._alpha:
+        if len(self._start) > self.loss.most_at_once and self._alpha:
             found = self._screen(lambdas[rest], points[rest], most_terms)
         elif empty < len(lambdas) and len(self.ranks):
             solved = self._follow(np.arange(len(self._penalty.sizes)), self._start, lambdas[rest])
@@ -78,46 +78,43 @@ class Solver:
             return points
         return points[: empty + found]
 
-    def parameters(self, points: Floats) -> Floats:
-        return self._loss.parameters(points)
-
     def terms(self, points: Floats) -> Mask:
         """Mark the scope's terms that are in the model at each point."""
         if not self._alpha:
             return self.groups.terms_with(np.tile(self.ranks > 0, (len(points), 1)))
-        return self.groups.terms_with(self._penalty.norms(points)[:, self._loss.free :] > 0)
+        return self.groups.terms_with(self._penalty.norms(points)[:, self.loss.free :] > 0)
 
     def degrees_of_freedom(self, point: Floats, strength: float) -> float:
         """What the terms add to the trace of the hat matrix (Vaiter and others 2012).
 
         For a lasso of single columns that is their number (Zou, Hastie and Tibshirani 2007).
         """
-        (used,) = ((self._penalty.norms(point) > 0) | (np.arange(len(self._penalty.sizes)) < self._loss.free)).nonzero()
+        (used,) = ((self._penalty.norms(point) > 0) | (np.arange(len(self._penalty.sizes)) < self.loss.free)).nonzero()
         entries = self._penalty.entries(used)
-        hessian = self._loss.hessian(entries, point[entries])
-        total = hessian + strength / self._loss.unit * self._penalty.select(used).curvature(point[entries])
-        free = slice(self._loss.free)
+        hessian = self.loss.hessian(entries, point[entries])
+        total = hessian + strength / self.loss.unit * self._penalty.select(used).curvature(point[entries])
+        free = slice(self.loss.free)
         penalised = _shrunken_rank(hessian, total) - _shrunken_rank(hessian[free, free], hessian[free, free])
         return self._forced_rank + penalised
 
     def _count(self, point: Floats) -> int:
-        return int(np.count_nonzero(self._penalty.norms(point)[self._loss.free :]))
+        return int(np.count_nonzero(self._penalty.norms(point)[self.loss.free :]))
 
     def _tolerances(self, entries: int, lambdas: Floats) -> Floats:
-        scale = self._loss.largest_score or self._pull
+        scale = self.loss.largest_score or self._pull
         return self._precision.slack(entries) * np.clip(lambdas, 1e-5 * self._pull, LASSO_LARGEST_LAMBDA * scale)
 
     def _follow(self, groups: Ints, point: Floats, lambdas: Floats) -> Floats:
         entries = self._penalty.entries(groups)
         tolerances = self._tolerances(len(entries), lambdas)
-        return self._loss.follow(entries, point[entries], self._penalty.select(groups), lambdas, tolerances)
+        return self.loss.follow(entries, point[entries], self._penalty.select(groups), lambdas, tolerances)
 
     def _screen(self, lambdas: Floats, points: Floats, most_terms: float) -> int:
         """Solve on a working set of groups, and accept a point only if no other group would enter there.
 
         A group's pull is the λ at which it would enter if its scores stayed as they are.
         """
-        loss = self._loss
+        loss = self.loss
         penalty = self._penalty
         working = np.arange(loss.free)
         to_pull = np.append(np.zeros(loss.free), 1 / penalty.lengths[loss.free :])  # zero within the working set
@@ -207,7 +204,7 @@ class Path:
     def parameters(self) -> Floats:
         if self.solver.options.relaxed:
             return np.array([refit.parameters for refit in self.refits])
-        return self.solver.parameters(self.points)
+        return self.solver.loss.parameters(self.points)
 
     @cached_property
     def refits(self) -> list[Refit]:

@@ -111,10 +111,6 @@ class Axes:
         kept = np.append(0, np.cumsum(weights[pointers[1:] - 1] != 0))
         return cls(vectors, recipes, int(groups.sizes[0]), groups.sizes[1:], np.diff(kept[groups.starts[1:]]))
 
-    def on_columns(self, points: Floats) -> Floats:
-        """Turn each row of coefficients on the axes into coefficients on the columns."""
-        return np.asarray(points @ self.recipes)
-
     def without_copies(self, groups: Groups) -> "Axes":
         """Keep of each group only what its term adds to its margins."""
         (own,) = groups.is_own.nonzero()

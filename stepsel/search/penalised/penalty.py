@@ -51,21 +51,18 @@ class Penalty:
         across = np.eye(len(point)) - np.outer(direction, direction) * (owners == owners[:, None])
         return across * (self.lengths / norms)[owners] + np.diag(self.squares[owners])
 
+    def minimise(self, hessian: Floats, scores: Floats, point: Floats, lambdas: Floats, tolerances: Floats) -> Floats:
+        """Return the minimum of a quadratic plus this penalty at each λ, or at as many as converged.
 
-class Descent:
-    """Minimises quadratics with one penalty, and holds the memory that this takes."""
-
-    def __init__(self, penalty: Penalty) -> None:
+        `point` and its `scores` move along.
+        """
         from stepsel.search.penalised.descent import descend
 
-        size = int(penalty.starts[-1])
-        self._descend = descend
-        self._groups = penalty.starts, penalty.lengths, penalty.squares
-        self._memory = np.empty((5, size)), np.empty((size, size)), np.empty(size, int)
-
-    def __call__(self, hessian: Floats, scores: Floats, point: Floats, lambdas: Floats, tolerances: Floats) -> Floats:
-        """Return the minimum at each λ, or at as many as converged. `point` and its `scores` move along."""
         points = np.empty((len(lambdas), len(point)))
-        return points[
-            : self._descend(hessian, scores, point, *self._groups, lambdas, tolerances, points, *self._memory)
-        ]
+        groups = self.starts, self.lengths, self.squares
+        return points[: descend(hessian, scores, point, *groups, lambdas, tolerances, points, *self._work_space)]
+
+    @cached_property
+    def _work_space(self) -> tuple[Floats, Floats, Ints]:
+        size = int(self.starts[-1])
+        return np.empty((5, size)), np.empty((size, size)), np.empty(size, int)

@@ -1,8 +1,8 @@
 """Least squares, for which a path needs only cross-products and no fold needs its rows."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from stepsel.formula.coding import Block
 from stepsel.linalg.problem import Problem
 from stepsel.linalg.reduction import Reduction
 from stepsel.linalg.solution import Solution
-from stepsel.search.penalised.loss import Data, Fold, Loss, Precision, Refit, Rows
+from stepsel.search.penalised.loss import Fold, Loss, Precision, Refit, Rows
 from stepsel.search.penalised.penalised_groups import Axes
-from stepsel.search.penalised.penalty import Descent, Penalty
+from stepsel.search.penalised.penalty import Penalty
 from stepsel.sources.folds import TRAINING_ONLY, Folds
 from stepsel.tolerances import INFLATION_FOR_RANKING, LARGEST_SQUARES, SMALLEST_SQUARES
 
@@ -47,7 +47,8 @@ class SquaresRows(Rows):
         """On any rows, given as the problem's vectors are."""
         slopes = parameters[:, int(self.problem.intercept) :]
         (used,) = np.nonzero(slopes.any(axis=0))
-        errors = vectors[-1] - slopes[:, used] / self.spread @ vectors[used]
+        errors = slopes.take(used, axis=1) / self.spread @ vectors[used]
+        errors -= vectors[-1]
         return np.einsum("ij,ij->i", errors, errors) * self.problem.unit
 
     def parameters(self, standard_slopes: Floats) -> Floats:
@@ -101,10 +102,10 @@ class SquaresLoss(Loss):
     def follow(self, entries: Ints, point: Floats, penalty: Penalty, lambdas: Floats, tolerances: Floats) -> Floats:
         self._extend(entries)
         scores = self._at_zero[entries] - self._cross[: len(entries), : len(entries)] @ point
-        return Descent(penalty)(self._cross, scores, point, lambdas, tolerances)
+        return penalty.minimise(self._cross, scores, point, lambdas, tolerances)
 
     def parameters(self, points: Floats) -> Floats:
-        return self._rows.parameters(self._axes.on_columns(points))
+        return self._rows.parameters(points @ self._axes.recipes)
 
     def _extend(self, entries: Ints) -> None:
         old, new = len(self._entries), len(entries)
@@ -122,52 +123,50 @@ class SquaresLoss(Loss):
         self._cross[:old, old:new] = self._cross[old:new, :old].T
 
 
-class SquaresData(Data):
-    """With folds, one pass reduces each of them, and every problem is put together from those parts."""
+def split_squares(space: Space, folds: Folds | None) -> tuple[Rows, Iterator[Fold]]:
+    """All the rows, and their folds. One pass reduces each fold, and every problem is put together from those parts."""
+    if folds is None:
+        return SquaresRows(space.problem, space.blocks, space.nobs), iter(())
+    parts = space.source.reduce_by_fold(space.blocks, folds)
+    shift = next(iter(parts.values())).shift
+    factors = {number: part.factor if part.shift is shift else part.shifted(shift) for number, part in parts.items()}
+    weights = {number: float(factor[0] @ factor[0]) for number, factor in factors.items()}
+    crosses = _CrossProducts(factors)
 
-    def __init__(self, space: Space, folds: Folds | None) -> None:
-        self._space = space
-        self._parts = {} if folds is None else space.source.reduce_by_fold(space.blocks, folds)
-        self._shift = next((part.shift for part in self._parts.values()), np.empty(0))
-        self._factors: dict[int | None, Floats] = {
-            number: part.factor if part.shift is self._shift else part.shifted(self._shift)
-            for number, part in self._parts.items()
-        }
-        self._weights = {number: float(factor[0] @ factor[0]) for number, factor in self._factors.items()}
-        self._total: Any = None
-        if sum(factor.shape[1] for factor in self._factors.values()) > 2 * len(self._shift):
-            with np.errstate(all="ignore"):
-                self._total = sum(factor @ factor.T for factor in self._factors.values())
-
-    def whole(self) -> SquaresRows:
-        space = self._space
-        return self._without(None) if self._parts else SquaresRows(space.problem, space.blocks, space.nobs)
-
-    def folds(self) -> Iterator[Fold]:
-        for number, part in self._parts.items():
-            if number != TRAINING_ONLY:
-                rows = self._without(number)
-                yield Fold(rows, partial(rows.squared_errors, rows.problem.express(part)), self._weights[number])
-
-    def _without(self, fold: int | None) -> SquaresRows:
-        space = self._space
-        factor = (
-            None if self._total is None else _factor_of_rest(self._total, self._factors.get(fold, self._total[:, :0]))
-        )
-        if factor is None:
-            factor = np.hstack([part for number, part in self._factors.items() if number != fold])
-        share = 1 - self._weights.get(fold, 0) / sum(self._weights.values())
-        problem = Problem.standardize(Reduction(factor, self._shift), intercept=space.intercept)
+    def without(number: int | None) -> SquaresRows:
+        problem = Problem.standardize(Reduction(crosses.factor_without(number), shift), intercept=space.intercept)
+        share = 1 - (0 if number is None else weights[number] / sum(weights.values()))
         return SquaresRows(problem, space.blocks, round(share * space.nobs))
 
+    def fold(number: int) -> Fold:
+        rows = without(number)
+        return Fold(rows, partial(rows.squared_errors, rows.problem.express(parts[number])), weights[number])
 
-def _factor_of_rest(total: Floats, own: Floats) -> Floats | None:
-    """Take a fold from the total cross-product and factorise the rest, unless either step loses too many digits."""
-    squares = np.diagonal(total)
-    if not np.all((squares > SMALLEST_SQUARES) & (squares < LARGEST_SQUARES)):
-        return None
-    try:
-        factor = np.linalg.cholesky(total - own @ own.T)
-    except np.linalg.LinAlgError:
-        return None
-    return factor if np.all(np.diagonal(factor) ** 2 * INFLATION_FOR_RANKING > squares) else None
+    return without(None), (fold(number) for number in parts if number != TRAINING_ONLY)
+
+
+class _CrossProducts:
+    """Takes a fold from the total cross-product and factorises the rest, unless either step loses too many digits."""
+
+    def __init__(self, factors: dict[int, Floats]) -> None:
+        self._factors = factors
+        self._kept: dict[int, Floats] = {}  # those that take no more memory than their factors
+        self._total = None
+        size = len(next(iter(factors.values())))
+        if sum(factor.shape[1] for factor in factors.values()) > 2 * size:
+            with np.errstate(all="ignore"):
+                self._kept = {number: own @ own.T for number, own in factors.items() if own.shape[1] >= size}
+                total = np.asarray(sum(map(self._own, factors)))
+            if np.all((total.diagonal() > SMALLEST_SQUARES) & (total.diagonal() < LARGEST_SQUARES)):
+                self._total = total
+
+    def factor_without(self, fold: int | None) -> Floats:
+        if (total := self._total) is not None:
+            with suppress(np.linalg.LinAlgError):
+                factor = np.linalg.cholesky(total if fold is None else total - self._own(fold))
+                if np.all(factor.diagonal() ** 2 * INFLATION_FOR_RANKING > total.diagonal()):
+                    return factor
+        return np.hstack([factor for number, factor in self._factors.items() if number != fold])
+
+    def _own(self, fold: int) -> Floats:
+        return self._kept[fold] if fold in self._kept else self._factors[fold] @ self._factors[fold].T
