@@ -123,3 +123,8 @@ def test_a_negative_binomial_that_statsmodels_has_no_errors_for_gets_the_poisson
     data["n"] = (data.x + data.z > 0).astype(int)
     ours = step(smf.negativebinomial("n ~ x", data).fit(disp=0), steps=0, trace=False)
     assert_allclose(ours.bse, smf.poisson("n ~ x", data).fit(disp=0).bse, rtol=1e-4)
+
+
+def test_a_poisson_fit_with_t_tests_is_warned_of_overdispersion(data):
+    with pytest.warns(UserWarning, match="overdispersed"):
+        step(SAME["t tests"](data), trace=False)

@@ -4,14 +4,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from stepsel.arrays import Floats
 from stepsel.design.expression import caller_namespace
 from stepsel.errors import FormulaError, StepselError
+from stepsel.fitting.fit import Fit
 from stepsel.fitting.specification import Specification
 from stepsel.formula.coding import Block
 from stepsel.formula.terms import Formula
 from stepsel.linalg.layout import Layout
 from stepsel.linalg.problem import Problem
+from stepsel.linalg.reduction import Reduction, triangular_factor
+from stepsel.linalg.solution import solve_all
 from stepsel.public.accepting import spec_of
 from stepsel.sources.base import Source
 from stepsel.sources.opening import open_data
@@ -64,10 +69,30 @@ class Predictors:
         intercept = self.formula.intercept
         if self.spec is None:
             return self.source.problem(self.blocks, intercept=intercept)
-        return self.spec.family.information_problem(self.source, self.blocks, self.spec.fit, intercept=intercept)
+        family = self.spec.family
+        if not family.has_scores:
+            raise self.source.lacks_rows("A collinearity diagnostic")
+        prior = family.problem(self.source, self.blocks, intercept=intercept)
+        return prior if family.is_quadratic else _under_working_weights(prior, self.spec.fit, intercept=intercept)
 
     def constant_columns(self) -> list[str]:
         return [name for name, vector in zip(self.names, self.centred.vectors) if not vector.any()]
 
     def matrix(self, purpose: str) -> Floats:
         return self.source.rows(purpose).matrix(self.blocks)
+
+
+def _under_working_weights(prior: Problem, fit: Fit, *, intercept: bool) -> Problem:
+    """Recover the weighted columns from the fit's covariance, where it has one predictor."""
+    if fit.root is None or len(fit.levels) > 1:
+        return prior
+    count = fit.has_intercept + int(fit.is_kept.sum())
+    scale = np.append(np.ones(int(fit.has_intercept)), prior.scale[:-1][fit.is_kept])
+    vectors = np.linalg.inv(triangular_factor((fit.root[:count] * scale[:, None]).T))
+    factor = np.zeros((len(prior.vectors) + 1, count + 1))
+    factor[0] = np.append(0, vectors[0]) if fit.has_intercept else np.eye(1, count + 1)
+    factor[1:-1][fit.is_kept, 1:] = vectors[int(fit.has_intercept) :]
+    aliased, combinations = solve_all(prior).dependencies
+    factor[1 + aliased] = combinations @ factor[1:-1][fit.is_kept]
+    factor[1:] *= prior.scale[:, None]
+    return Problem.standardize(Reduction(factor, np.r_[0, fit.centre, 0]), intercept=intercept)

@@ -17,10 +17,7 @@ from stepsel.fitting.outcomes import Outcome
 from stepsel.formula.coding import Block
 from stepsel.formula.terms import Formula
 from stepsel.linalg.problem import Problem
-from stepsel.linalg.reduction import Reduction, triangular_factor
-from stepsel.linalg.solution import solve_all
 from stepsel.sources.base import Source
-from stepsel.tolerances import BOUND_SLACK
 
 if TYPE_CHECKING:
     from stepsel.fitting.imported import Imported
@@ -57,6 +54,7 @@ class Wording(NamedTuple):
     ratio: str | None = "LRT"
     model: str = ""  # heads a sequential table
     analysis: str = "Deviance"
+    tests_intercept: bool = False  # in a type 3 table
     error: str = "deviance"  # completes "held-out mean ..."
     comparison: tuple[str, str, str] = ("Resid. Df", "Resid. Dev", "Deviance")
 
@@ -80,8 +78,6 @@ class Family(ABC):
     is_quadratic = False
     # An ability: rows are independent and have one predictor with a constant, so factors can be absorbed.
     can_absorb = False
-    # The share by which a bound that comes from its fits is loosened, since they are iterative.
-    bound_slack = BOUND_SLACK
     troubles: ClassVar[Mapping[State, str]] = {
         State.SEPARATED: (
             "The outcome is separated by {}: some coefficients are infinite there and their tests mean nothing. "
@@ -182,22 +178,6 @@ class Family(ABC):
         """Read statsmodels' results, if they are of this family."""
         return None
 
-    def information_problem(self, source: Source, blocks: Sequence[Block], fit: Fit, *, intercept: bool) -> Problem:
-        """The columns as the coefficients' variances see them; for a GLM, that is under the working weights."""
-        prior = self.problem(source, blocks, intercept=intercept)
-        if self.is_quadratic or fit.root is None or len(fit.levels) > 1:
-            return prior
-        count = fit.has_intercept + int(fit.is_kept.sum())
-        scale = np.append(np.ones(int(fit.has_intercept)), prior.scale[:-1][fit.is_kept])
-        vectors = np.linalg.inv(triangular_factor((fit.root[:count] * scale[:, None]).T))
-        factor = np.zeros((len(prior.vectors) + 1, count + 1))
-        factor[0] = np.append(0, vectors[0]) if fit.has_intercept else np.eye(1, count + 1)
-        factor[1:-1][fit.is_kept, 1:] = vectors[int(fit.has_intercept) :]
-        aliased, combinations = solve_all(prior).dependencies
-        factor[1 + aliased] = combinations @ factor[1:-1][fit.is_kept]
-        factor[1:] *= prior.scale[:, None]
-        return Problem.standardize(Reduction(factor, np.r_[0, fit.centre, 0]), intercept=intercept)
-
     # Scoring
 
     def log_likelihood(self, source: Source, deviance: float) -> float:
@@ -211,10 +191,6 @@ class Family(ABC):
     def misfit_of_moves(self, deviance: Floats, dispersion: float, context: Context, scale: float = 0) -> Floats:
         """As `misfit`, for a table of moves, whose last model is the current one and has this dispersion."""
         return self.misfit(deviance, context, scale)
-
-    def misfit_for_tests(self, deviance: Floats, dispersion: float, context: Context, scale: float = 0) -> Floats:
-        """As `misfit_of_moves`; its changes are the likelihood ratio statistics."""
-        return self.misfit_of_moves(deviance, dispersion, context, scale)
 
     def printed_misfit(self, deviance: float, context: Context, scale: float = 0) -> float:
         """R's `extractAIC` without its penalty. Printouts are shifted to agree with it, and no choice depends on it."""
@@ -263,11 +239,6 @@ class Family(ABC):
     def held_out_deviance(self, sample: Sample, is_held_out: Mask, blocks: Sequence[Block], fit: Fit) -> float:
         """The deviance of some of the rows, at a fit to the others."""
         return self.deviance(sample.take(is_held_out), blocks, fit)
-
-    @property
-    def of_one_sample(self) -> "Family":
-        """The family that judges this one's fits on new rows: itself, unless it pools the fits of another."""
-        return self
 
     def outcome(self) -> Outcome:
         """Say what the model predicts, and by which measures that is judged."""

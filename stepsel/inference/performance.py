@@ -20,7 +20,7 @@ from stepsel.fitting.specification import Specification
 from stepsel.inference.forecasts import forecast_of, performance_of
 from stepsel.inference.validated import Shrunk
 from stepsel.public.accepting import spec_of
-from stepsel.public.models import Model
+from stepsel.public.models import Model, model_of
 
 
 def performance(model: Any, newdata: Any = None, *, weights: Any = None, offset: Any = None) -> pd.Series:
@@ -63,13 +63,14 @@ def performance(model: Any, newdata: Any = None, *, weights: Any = None, offset:
     {'r2': 0.39, 'rmse': 1.45, 'mae': 1.16, 'calibration_slope': 1.27}
     """
     spec = _predicting_spec(model)
+    family = model_of(spec)._ordinary.spec.family  # a pooled fit is judged as an ordinary one
     if newdata is None:
         if weights is not None or offset is not None:
             raise DataError("weights= and offset= go with newdata; the model's own rows already have theirs.")
         sample = spec.sample("performance without newdata")
     else:
         sample = _new_sample(spec, Frame.of(newdata), weights, offset)
-    family = spec.family.of_one_sample
+        family.outcome().check(sample.y, str(spec.formula.response))
     return performance_of(family, sample, forecast_of(family, sample, spec.blocks, spec.fit))
 
 
@@ -101,7 +102,6 @@ def _new_sample(spec: Specification, frame: Frame, weights: Any, offset: Any) ->
     read = partial(_read_as_fitted, spec)
     sample = assemble(formula, values, options, usable, len(frame), source.encoding, read)
     check_any_rows(len(sample), losses)
-    spec.family.of_one_sample.outcome().check(sample.y, str(formula.response))
     return replace(
         sample, absorbed={label: Factor.of(values[label], label)[sample.positions] for label in formula.absorbed}
     )

@@ -117,7 +117,8 @@ class Model(Report, Savable):
     @property
     def hatvalues(self) -> pd.Series:
         """Each row's leverage, in a linear model or a GLM."""
-        raise self.spec.family.refusal("Leverage")
+        spec = self.spec
+        return self._by_row(spec.leverages(spec.family.working_weights(spec.sample("Leverage"), spec.blocks, spec.fit)))
 
     @property
     def fittedvalues(self) -> Any:
@@ -131,8 +132,8 @@ class Model(Report, Savable):
         if fit.effects is None:
             return {}
         effects = fit.effects.by_factor(fit.levels[0] - fit.slopes[0, fit.is_kept] @ fit.centre[fit.is_kept])
-        factors = self.spec.sample().absorbed.items()
-        return {label: pd.Series(values, list(factor.levels)) for (label, factor), values in zip(factors, effects)}
+        factors = self.spec.source.absorbed_levels.items()
+        return {label: pd.Series(values, list(levels)) for (label, levels), values in zip(factors, effects)}
 
     @property
     def results(self) -> Any:
@@ -469,8 +470,8 @@ class Model(Report, Savable):
 
     def checked(self) -> Self:
         """Fit now, and warn if the fit is doubtful. A least-squares fit cannot be, and waits until it is needed."""
-        family = self.spec.family
-        if not family.is_quadratic and (trouble := family.troubles.get(self.spec.fit.state)):
+        troubles = self.spec.family.troubles
+        if troubles and (trouble := troubles.get(self.spec.fit.state)):
             warn(trouble.format(f"the terms of {self.formula}"), FitWarning)
         return self
 

@@ -97,7 +97,7 @@ def warn_after_search(space: Space, *, scale: float = 0) -> None:
     """A given `scale` or a robust covariance already allows for a variance that the family does not describe."""
     warn_of_lost_rows(space)
     warn_of_notes(space)
-    if not scale and space.covariance is None:
+    if not (scale or space.is_robust):
         space.family.warn_of_upper_model(space)
 
 

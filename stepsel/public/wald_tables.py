@@ -22,7 +22,8 @@ def wald_table(specs: Sequence[Specification], type: int, test: str | None) -> T
 
 
 def _by_term(spec: Specification, type: int, test: str | None) -> Table:
-    spec = type_3_model(spec, always=spec.family.is_quadratic) if type == 3 else spec
+    tests_intercept = type == 3 and spec.family.wording.tests_intercept
+    spec = type_3_model(spec, always=tests_intercept) if type == 3 else spec
     wald = Wald(spec.space.quiet())
     blocks = spec.blocks
     inner, outer = spec.space.scope.margins
@@ -32,7 +33,7 @@ def _by_term(spec: Specification, type: int, test: str | None) -> Table:
         absent = {1: range(term + 1, len(blocks)), 2: outer[inner == term].tolist(), 3: ()}[type]
         larger = [block for place, block in enumerate(blocks) if place not in absent]
         tests.append(wald.nested([block for block in larger if block != blocks[term]], larger, label))
-    if type == 3 and spec.family.is_quadratic and spec.fit.has_intercept:
+    if tests_intercept and spec.fit.has_intercept:
         labels.insert(0, "(Intercept)")
         tests.insert(0, WaldTest((spec.params[0] / spec.errors[0]) ** 2, 1, spec.df_test))
     warn_of_notes(wald.space)

@@ -62,7 +62,11 @@ def likelihood_ratio_tests(moves: Moves) -> Tests:
     space = moves.space
     fits = moves.fits
     dispersion = 1.0 if fits.dispersion is None else fits.dispersion[-1]
-    misfit = space.family.misfit_for_tests(fits.deviance, dispersion, space, moves.scale)
+    if space.family.misfit_form(moves.scale) == "logarithmic":  # each model has its own variance
+        misfit = space.family.misfit(fits.deviance, space)
+    else:
+        with np.errstate(all="ignore"):
+            misfit = fits.deviance / (moves.scale or np.maximum(dispersion, space.perfect))
     name = space.family.wording.ratio and ("scaled dev." if _is_scaled(moves) else space.family.wording.ratio)
     return chi2_tests(name, _gain(misfit, fits.rank), fits)
 

@@ -51,4 +51,4 @@ class WaldScorer(Scorer):
         self._model = self._space.scope.after(self._model, move)
 
     def guess(self) -> Fit | None:
-        return None if self._space.family.is_quadratic else self._wald.guess(self._space.blocks_of(self._model))
+        return self._wald.guess(self._space.blocks_of(self._model))

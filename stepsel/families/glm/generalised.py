@@ -188,7 +188,7 @@ class Glm(LikelihoodFamily):
 
     def misfit_of_moves(self, deviance: Floats, dispersion: float, context: Context, scale: float = 0) -> Floats:
         """R's rule for tables: the current model's misfit, moved by the change in deviance over its dispersion."""
-        if scale or not self.distribution.estimates_dispersion or self.distribution.means[0] < 0:
+        if self.misfit_form(scale) is not None:
             return self.misfit(deviance, context, scale)
         current = deviance[..., -1:]
         with np.errstate(all="ignore"):
@@ -198,7 +198,9 @@ class Glm(LikelihoodFamily):
         return 2 * (self.uncounted_parameters - self.log_likelihood(context.source, deviance))
 
     def misfit_form(self, scale: float = 0) -> str | None:
-        return "linear" if scale or not self.distribution.estimates_dispersion else None
+        if scale or not self.distribution.estimates_dispersion:
+            return "linear"
+        return "logarithmic" if self.distribution.name == "gaussian" else None
 
     def perfect(self, source: Source, *, intercept: bool) -> float:
         if not self.distribution.estimates_dispersion:

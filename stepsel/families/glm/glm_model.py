@@ -53,13 +53,6 @@ class GeneralizedLinearModel(Model):
             squares = self._glm.distribution_at(self.spec.fit).unit_deviances(sample.y, mean) * sample.prior_weights
         return self._by_row(np.sign(sample.y - mean) * np.sqrt(np.maximum(squares, 0)))
 
-    @property
-    def hatvalues(self) -> pd.Series:
-        """Each row's leverage."""
-        likelihood = self._glm.distribution_at(self.spec.fit).likelihood(self.spec.sample("Leverage"), self._glm.link)
-        with np.errstate(all="ignore"):
-            return self._by_row(self.spec.leverages(likelihood.working_weights(self._predictor("Leverage"))))
-
     @cached_property
     def null_deviance(self) -> float:
         """The deviance with only the intercept and the offset."""

@@ -63,9 +63,6 @@ class Quasi(Glm):
             )
         return deviance / (scale or max(context.upper_dispersion, 1))
 
-    def misfit_for_tests(self, deviance: Floats, dispersion: float, context: Context, scale: float = 0) -> Floats:
-        return deviance / (scale or dispersion)
-
     def printed_misfit(self, deviance: float, context: Context, scale: float = 0) -> float:
         return float(self.misfit(np.array(deviance), context, scale))
 

@@ -1,9 +1,9 @@
 """The family of linear models: ordinary and weighted least squares."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from stepsel.families.linear.linear_model import LinearModel
 from stepsel.fitting.absorption import Effects
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.family import Context, Family, NullResponses, Wording, gaussian_log_likelihood
-from stepsel.fitting.fit import Fit
+from stepsel.fitting.fit import Fit, State
 from stepsel.fitting.imported import Imported
 from stepsel.fitting.many_levels import eliminated_term, fit_by_absorbing, refit_with_dummies
 from stepsel.fitting.outcomes import Numbers, Outcome
@@ -39,6 +39,7 @@ class LeastSquares(Family):
         scaled_aic="Cp",
         ratio=None,
         analysis="Variance",
+        tests_intercept=True,
         error="squared error",
         comparison=("Res.Df", "RSS", "Sum of Sq"),
     )
@@ -46,8 +47,8 @@ class LeastSquares(Family):
     estimates_dispersion = True
     uncounted_parameters = 1
     is_quadratic = True
-    bound_slack = 0.0
     can_absorb = True
+    troubles: ClassVar[Mapping[State, str]] = {}
 
     def saved_as(self) -> tuple[str, None]:
         return "linear", None

@@ -34,11 +34,6 @@ class LinearModel(Model):
         return self._by_row(self.spec.fit.residuals(self.spec.sample("Residuals"), self.spec.blocks))
 
     @property
-    def hatvalues(self) -> pd.Series:
-        """Each row's leverage."""
-        return self._by_row(self.spec.leverages(self.spec.sample("Leverage").prior_weights))
-
-    @property
     def rsquared(self) -> float:
         """R², about the mean if the formula has an intercept and otherwise about zero."""
         return 1 - self.deviance / self.spec.null_deviance if self.rank > self.spec.formula.intercept else 0.0

@@ -76,9 +76,6 @@ class Pooled(Family):
     def twin(self, sample: Sample, exog: Any, start: Floats | None = None, **options: Any) -> Any:
         raise self.refusal("A statsmodels result")
 
-    def information_problem(self, source: Source, blocks: Sequence[Block], fit: Fit, *, intercept: bool) -> Problem:
-        raise source.lacks_rows("A collinearity diagnostic")
-
     def log_likelihood(self, source: Source, deviance: float) -> float:
         raise self._no_likelihood
 
@@ -87,10 +84,6 @@ class Pooled(Family):
 
     def perfect(self, source: Source, *, intercept: bool) -> float:
         return self.inner.perfect(parts_of(source)[0], intercept=intercept)
-
-    @property
-    def of_one_sample(self) -> Family:
-        return self.inner
 
     @property
     def _no_likelihood(self) -> StepselError:

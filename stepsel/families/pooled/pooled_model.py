@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
@@ -67,9 +67,6 @@ class PooledModel(Model):
         Series or DataFrame
         """
         return mean_prediction(self._predictors(), newdata, options)
-
-    def checked(self) -> Self:
-        return self if self._family.inner.is_quadratic else super().checked()
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and "spec" in vars(self) and hasattr(self._family.inner.model_class, name):

@@ -17,7 +17,7 @@ from stepsel.scoring.criteria import Aicc, Criterion
 from stepsel.scoring.scorer import Fits
 from stepsel.scoring.submodels import Submodels
 from stepsel.search.exact.batched import BatchedSearch
-from stepsel.search.exact.general import GeneralJudge, score_model
+from stepsel.search.exact.general import GeneralJudge, bound_slack, score_model
 from stepsel.search.exact.kernels import Kernels
 from stepsel.search.exact.linear import LinearJudge
 from stepsel.search.exact.runner import Runner
@@ -236,12 +236,14 @@ def _goal(plan: ExactPlan, space: Space, per_size: int, ranks: Ints, unit: float
     criterion = plan.criterion
     family = space.family
     by_loss = Goal(per_size, np.ones(len(ranks)), np.zeros(len(ranks)), 1.0, math.inf)
-    if plan.margin is None or (criterion.is_of_deviance_and_rank and family.misfit_form(criterion.scale) is None):
+    if plan.margin is None:
         return by_loss
-    margin = plan.margin + family.bound_slack
+    margin = plan.margin + bound_slack(space)
     if not criterion.is_of_deviance_and_rank:
         return by_loss._replace(margin=margin / unit)
     if not family.is_quadratic:
+        if family.misfit_form(criterion.scale) != "linear":
+            return by_loss
         slope = np.diff(family.misfit(np.array([0.0, 1e6]), space, criterion.scale))[0] / 1e6
         offsets = np.minimum(criterion.values(Fits(np.zeros(len(ranks)), ranks), space), 1e300)
         return Goal(per_size, np.full(len(ranks), slope), offsets, 1.0, margin)

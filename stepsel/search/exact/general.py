@@ -13,6 +13,7 @@ from stepsel.scoring.engines import Engine
 from stepsel.scoring.scorer import Fits
 from stepsel.search.exact.shortlist import Shortlist
 from stepsel.search.exact.tree import Node, Verdict, least_size
+from stepsel.tolerances import BOUND_SLACK
 
 
 class GeneralJudge:
@@ -44,8 +45,13 @@ class GeneralJudge:
         if not (self._has_bounds and np.isfinite(loss)):
             return Verdict(self._shortlist.largest, -np.inf, int(free[0]))
         term = int(free[losses[free].argmax()])
-        slack = self._space.family.bound_slack * (abs(loss) + 0.1)
+        slack = bound_slack(self._space) * (abs(loss) + 0.1)
         return Verdict(size, loss - slack, term, (losses[term] if np.isfinite(losses[term]) else loss) - slack)
+
+
+def bound_slack(space: Space) -> float:
+    """The share by which a bound is loosened, if the fits that it comes from are iterative."""
+    return 0.0 if space.family.is_quadratic else BOUND_SLACK
 
 
 def score_model(space: Space, criterion: Criterion, model: Sequence[int], moves: Mask) -> Fits:
