@@ -74,6 +74,12 @@ SMALL_STEP = 1e-7
 SETTLED_STEP = 1e-4
 # The rounding error of a deviance, as a share of it. A step may raise the deviance by this much.
 DEVIANCE_NOISE = 1e-13
+# A deviance's floor has this share of any constant that cancels in it, so that `FLAT` times the floor is its rounding.
+CANCELLED_CONSTANT = 1e-5
+# Where a deviance has the response's units, its floor is this share of the null model's: a fit that is all but perfect.
+FLOOR_OF_NULL = 1e-14
+# A count may miss a whole number by this much, as a rounded share times its trials does; the figure is R's.
+WHOLE_COUNT = 1e-3
 # A bound from iterative fits is loosened by this share, which is far more than their error.
 BOUND_SLACK = 1e-7
 # A step is accepted if the deviance falls by this share of what its slope promises: Armijo's rule, at its usual value.
@@ -92,6 +98,10 @@ IMPORTED_COEFFICIENT = 0.03
 IMPORTED_ERROR = 1e-3
 # In units of the dispersion.
 IMPORTED_DEVIANCE = 2e-3
+# As a share of the deviance. statsmodels works on columns that are not centred, and can lose half its digits.
+IMPORTED_ROUNDING = 1e-8
+# As a share of a p-value that comes from the same statistic, so that only other degrees of freedom can part them.
+IMPORTED_P_VALUE = 1e-6
 
 # Profile limits
 

@@ -24,6 +24,7 @@ from stepsel.linalg.solution import solve_all
 from stepsel.public.models import Model
 from stepsel.sources.base import Source
 from stepsel.sources.extremes import check_varies
+from stepsel.tolerances import SAME_RESULT
 
 
 class LikelihoodModel(Model):
@@ -135,4 +136,4 @@ def fit_with_care(model: Any, start: Floats | None, **options: Any) -> Any:
             fine = model.fit(np.asarray(rough.params), disp=False, **(options | {"method": "newton"}))
         except np.linalg.LinAlgError:
             return rough
-        return fine if fine.llf >= rough.llf - 1e-9 * abs(rough.llf) else rough
+        return fine if fine.llf >= rough.llf - SAME_RESULT * abs(rough.llf) else rough

@@ -25,6 +25,7 @@ from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.linalg.design_matrix import ALL, DesignMatrix
 from stepsel.report.numbers import format_number
 from stepsel.sources.base import Source
+from stepsel.tolerances import CANCELLED_CONSTANT
 
 _LARGE_THETA = 100  # from here, Stirling's series has more digits than a difference of log-gammas
 _POISSON_THETA = 1e7  # times the largest count: from here the extra variance is beyond any sample's reach
@@ -44,7 +45,7 @@ class NegativeBinomialLikelihood(Likelihood):
         self._distinct, self._which = np.unique(self._y, return_inverse=True)
         self._log_factorials = gammaln(self._distinct + 1)
         self._poisson = Poisson().likelihood(sample, LINKS["log"])
-        self.floor = self._poisson.floor + 1e-5 * self._log_factorials[self._which] @ self._weights
+        self.floor = self._poisson.floor + CANCELLED_CONSTANT * self._log_factorials[self._which] @ self._weights
 
     def start(self) -> tuple[Floats, Floats]:
         return self._poisson.start()[0], np.zeros(1)

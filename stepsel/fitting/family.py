@@ -228,10 +228,6 @@ class Family(ABC):
         """The deviance of any rows at a fit's parameters."""
         raise self.refusal("Held-out deviance", "Use 'aic', 'bic', 'aicc' or PartialF.")
 
-    def is_by_row(self, sample: Sample) -> bool:
-        """Whether the deviance is a sum over rows."""
-        return True
-
     def folds_for_choosing(self, sample: Sample, numbers: Ints) -> Ints:
         """Amend the rows' fold numbers, if the held-out loss of some rows could not tell one model from another."""
         return numbers

@@ -28,7 +28,7 @@ class State(Enum):
     UNCONVERGED = "unconverged"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fit:
     """Each predictor is its `level` plus its `slopes` times the columns less their `centre`, which keeps its digits.
 

@@ -25,7 +25,15 @@ from stepsel.fitting.sandwich import Sandwich
 from stepsel.fitting.specification import Specification
 from stepsel.formula.terms import Formula
 from stepsel.sources.in_memory import FrameDataset
-from stepsel.tolerances import IMPORTED_COEFFICIENT, IMPORTED_DEVIANCE, IMPORTED_ERROR
+from stepsel.tolerances import (
+    IMPORTED_COEFFICIENT,
+    IMPORTED_DEVIANCE,
+    IMPORTED_ERROR,
+    IMPORTED_P_VALUE,
+    IMPORTED_ROUNDING,
+    SAME_ARITHMETIC,
+    SMALL_STEP,
+)
 
 _COVARIANCE_SETTINGS = ("maxlags", "use_correction", "df_correction", "weights_func", "scale", "scaling_factor")
 _MOST_REPEATED_ROWS = 20_000_000
@@ -171,10 +179,11 @@ def _check_same_fit(spec: Specification, results: Any) -> float:
             break
     else:
         excess = 2 * (spec.log_likelihood - results.llf)
-    if not abs(excess) <= IMPORTED_DEVIANCE * unit + 1e-8 * abs(fit.deviance) + spec.space.perfect:
+    if not abs(excess) <= IMPORTED_DEVIANCE * unit + IMPORTED_ROUNDING * abs(fit.deviance) + spec.space.perfect:
         raise not_the_same_fit(f"its deviance is {abs(excess):.3g} {'above' if excess > 0 else 'below'} the optimum's")
     if (params := _shared(spec, results, "params")) is not None:
-        slack = IMPORTED_COEFFICIENT * np.nan_to_num(spec.errors) + 1e-7 * np.abs(params) + 1e-12 * np.abs(params).max()
+        rounding = SMALL_STEP * np.abs(params) + SAME_ARITHMETIC * np.abs(params).max()
+        slack = IMPORTED_COEFFICIENT * np.nan_to_num(spec.errors) + rounding
         for place in np.flatnonzero(np.abs(params - spec.params) > slack)[:1]:
             raise not_the_same_fit(f"the coefficient of {spec.names[place]} differs")
     return math.sqrt(min(abs(excess) / unit, IMPORTED_DEVIANCE))
@@ -191,7 +200,7 @@ def _has_same_tests(spec: Specification, results: Any, slack: float) -> bool:
         has_scale = hasattr(results, "deviance") and spec.covariance is None and results.df_resid == spec.df_resid
         return not has_scale or bool(np.isclose(results.scale, spec.fit.dispersion, rtol=slack))
     ours = two_sided_p(_shared(spec, results, "params") / errors, spec.df_test)
-    return np.allclose(spec.errors, errors, rtol=slack, atol=0) and np.allclose(ours, pvalues, rtol=1e-6)
+    return np.allclose(spec.errors, errors, rtol=slack, atol=0) and np.allclose(ours, pvalues, rtol=IMPORTED_P_VALUE)
 
 
 def _other_errors(results: Any, *, is_repeated: bool) -> StepselError:

@@ -44,9 +44,6 @@ class LikelihoodFamily(Family):
     def as_likelihood(self) -> "LikelihoodFamily":
         return self
 
-    def is_by_row(self, sample: Sample) -> bool:
-        return self.likelihood_on(sample).is_by_row
-
     def parameters_of_twin(self, results: Any) -> Floats:
         """statsmodels' estimates, as `Coordinates` lays them out."""
         return np.asarray(results.params)
@@ -101,7 +98,7 @@ class LikelihoodFamily(Family):
 
     def held_out_deviance(self, sample: Sample, is_held_out: Mask, blocks: Sequence[Block], fit: Fit) -> float:
         """Where rows are not independent, it is what the held-out rows add (Verweij and van Houwelingen 1993)."""
-        if self.is_by_row(sample):
+        if self.likelihood_on(sample).is_by_row:
             return super().held_out_deviance(sample, is_held_out, blocks, fit)
         return self.deviance(sample, blocks, fit) - self.deviance(sample.take(~is_held_out), blocks, fit)
 

@@ -90,7 +90,8 @@ class Reruns:
     @cached_property
     def is_by_row(self) -> bool:
         """Whether the deviance is a sum over rows."""
-        return self.space.family.is_by_row(self.sample)
+        family = self.space.family.as_likelihood
+        return family is None or family.likelihood_on(self.sample).is_by_row
 
     @cached_property
     def stackable_plan(self) -> Plan | None:

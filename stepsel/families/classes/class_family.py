@@ -20,6 +20,7 @@ from stepsel.fitting.fit import Fit, predictors_of
 from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.objective import Objective, RowObjective
 from stepsel.fitting.outcomes import Classes, Outcome
+from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.formula.coding import Block
 from stepsel.sources.base import Source
 from stepsel.sources.folds import TRAINING_ONLY
@@ -111,19 +112,22 @@ class ClassFamily(LikelihoodFamily):
             return _Shuffled(sample)
         return _Drawn(sample, self.probabilities(predictors_of(sample, blocks, fit), fit.extras))
 
-    def cases_for_twin(self, sample: Sample, exog: Any) -> tuple[Sample, Any]:
-        """statsmodels' models of classes take no weights, so each row is repeated for its cases."""
+    def cases_for_twin(self, sample: Sample, exog: Any) -> tuple[Any, Any, Floats | None]:
+        """The response, columns and offset. statsmodels takes no weights, so each row is repeated for its cases."""
         if len(np.unique(sample.y)) < len(sample.classes):
             raise DataError("statsmodels cannot fit rows that lack one of the model's classes.")
-        if sample.weights is None:
-            return sample, exog
-        if (sample.weights % 1).any() or sample.weights.sum() > _MOST_CASES:
+        if sample.weights is not None and ((sample.weights % 1).any() or sample.weights.sum() > _MOST_CASES):
             raise StepselError(
                 f"statsmodels takes no weights for {self.name}, so its results need whole weights that sum to at most "
                 f"{_MOST_CASES:,}. Use this model's own params, bse, summary and predict."
             )
-        rows = np.repeat(np.arange(len(sample)), sample.weights.astype(int))
-        return sample.take(rows), exog.iloc[rows] if isinstance(exog, pd.DataFrame) else exog[rows]
+        rows = np.repeat(np.arange(len(sample)), sample.prior_weights.astype(int))
+        offset = None if sample.offset is None else sample.offset[rows]
+        if not isinstance(exog, pd.DataFrame):
+            return sample.y[rows], exog[rows], offset
+        exog = exog.iloc[rows]
+        classes = pd.Categorical.from_codes(sample.y[rows].astype(int), list(sample.classes), ordered=True)
+        return labelled_like(exog, classes), exog, offset
 
     @staticmethod
     def check_covariance(results: Any) -> None:
@@ -138,7 +142,7 @@ def _cases(sample: Sample) -> float:
     return float(sample.prior_weights.sum())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Shuffled:
     sample: Sample
     description = "permuted responses"
@@ -147,7 +151,7 @@ class _Shuffled:
         return self.sample.with_response(rng.permutation(self.sample.y))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Drawn:
     """Each of a row's cases draws a class of its own, so a weighted row may become several."""
 

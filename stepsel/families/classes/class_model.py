@@ -66,7 +66,7 @@ class ClassModel(Model):
         with np.errstate(all="ignore"):
             probabilities = family.probabilities(predictors, self.spec.fit.extras)
         if type == "class":
-            codes = np.where(rows.is_unknown, -1, probabilities.argmax(axis=0))
+            codes = np.where(np.isnan(probabilities).any(axis=0), -1, probabilities.argmax(axis=0))
             return pd.Series(pd.Categorical.from_codes(codes, self.classes, self._is_ordered), rows.index)
         return pd.DataFrame(probabilities.T, rows.index, pd.Index(self.classes, tupleize_cols=False))
 

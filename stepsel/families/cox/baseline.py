@@ -14,7 +14,7 @@ from stepsel.fitting.fit import Fit
 from stepsel.linalg.design_matrix import DenseMatrix
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Baseline:
     """`reference` has the columns against which risks are relative, and `levels` names the strata.
 

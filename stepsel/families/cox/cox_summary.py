@@ -121,8 +121,7 @@ def _likelihood_ratio(model: "CoxModel") -> float:
 
 
 def _counts(model: "CoxModel") -> str:
-    lost = model.spec.source.losses.rows
-    deleted = f"\n   ({lost} observation{'s' * (lost > 1)} deleted due to missingness)" if lost else ""
+    deleted = "".join(f"\n {line}" for line in model._deleted_rows())
     return f"n= {model.nobs}, number of events= {model.n_events} {deleted}"
 
 

@@ -129,13 +129,9 @@ class _WithinGroups(Source):
     """A sample's columns as its risk sets see them. They keep their own means."""
 
     def __init__(self, sample: Sample) -> None:
-        super().__init__()
         self._sample = sample
         self.encoding = sample.encoding
-
-    @property
-    def nobs(self) -> int:
-        return len(self._sample)
+        self.nobs = len(sample)
 
     def reduce(self, blocks: Sequence[Block]) -> Reduction:
         sample = self._sample

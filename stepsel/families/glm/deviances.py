@@ -9,6 +9,7 @@ from stepsel.design.sample import Sample
 from stepsel.families.glm.links import Link, ProbabilityLink
 from stepsel.fitting.likelihood import Evaluation, Likelihood
 from stepsel.linalg.design_matrix import ALL, DesignMatrix
+from stepsel.tolerances import CANCELLED_CONSTANT, FLOOR_OF_NULL
 
 if TYPE_CHECKING:
     from stepsel.families.glm.responses import Distribution
@@ -31,7 +32,8 @@ class GlmLikelihood(Likelihood):
             if link.name == "identity" and low == -np.inf:
                 self.predictor_unit = _spread(sample.target, self._weights)
             if distribution.estimates_dispersion:  # then the deviance has the response's units
-                self.floor = 1e-14 * float(self._weights @ distribution.unit_deviances(self._y, np.array(self._mean)))
+                null = self._weights @ distribution.unit_deviances(self._y, np.array(self._mean))
+                self.floor = FLOOR_OF_NULL * float(null)
 
     def start(self) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):
@@ -100,7 +102,7 @@ class BinomialLikelihood(GlmLikelihood):
         shares = self._y[partial]
         self._saturated = np.zeros(len(self._y))
         self._saturated[partial] = self._wins[partial] * np.log(shares) + self._losses[partial] * np.log1p(-shares)
-        self.floor += 1e-5 * self._weights[partial].sum()  # the saturated part cancels, and leaves its rounding
+        self.floor += CANCELLED_CONSTANT * self._weights[partial].sum()
         if link.name == "logit":
             self.curvature_rate = 1.0
 

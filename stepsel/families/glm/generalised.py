@@ -33,11 +33,12 @@ from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.formula.coding import Block
 from stepsel.sources.base import Source
 from stepsel.sources.extremes import check_varies
-from stepsel.tolerances import PERFECT
+from stepsel.tolerances import PERFECT, WHOLE_COUNT
 
 _DISCRETE = {"Logit": ("binomial", "logit"), "Probit": ("binomial", "probit"), "Poisson": ("poisson", "log")}
 _FOR_OVERDISPERSION = {"poisson": "'negative_binomial' or 'quasipoisson'", "binomial": "'quasibinomial'"}
 _PLAIN_OVERDISPERSION = 1.5  # here AIC lets in a quarter of the noise terms, in place of a sixth
+_OVERDISPERSION_P = 1e-3  # so that chance alone warns of one search in a thousand
 _WIDEST_CHECKED = 500  # columns of an upper model; a forward search should not wait for a fit of more
 
 
@@ -115,7 +116,7 @@ class Glm(LikelihoodFamily):
         self.distribution.check_range(ends[0], ends[1], label)
         if not (has_offset.any() and ends.any()):
             check_varies(ends, label, source.nobs)
-        if not self.estimates_dispersion and fractions.max() > 1e-3:
+        if not self.estimates_dispersion and fractions.max() > WHOLE_COUNT:
             warn(f"The response {label} gives counts that are not whole numbers, which the {self.key} family assumes.")
 
     def _outlines(self, sample: Sample) -> list[tuple[float, ...]]:
@@ -171,11 +172,9 @@ class Glm(LikelihoodFamily):
 
     def log_likelihood(self, source: Source, deviance: float) -> float:
         deviance = max(deviance, self.perfect(source, intercept=True))
-        return (
-            math.inf
-            if deviance <= 0 and self.estimates_dispersion
-            else self.distribution.log_likelihood(source, deviance)
-        )
+        if deviance <= 0 and self.estimates_dispersion:
+            return math.inf
+        return self.distribution.log_likelihood(source, deviance)
 
     def misfit(self, deviance: Floats, context: Context, scale: float = 0) -> Floats:
         source = context.source
@@ -229,9 +228,8 @@ class Glm(LikelihoodFamily):
             return
         (dispersion,) = self.pearson_dispersions(space.source, space.blocks, [fit])
         df = space.nobs - fit.rank
-        if dispersion > _PLAIN_OVERDISPERSION and chi2_log_tail(np.array(dispersion * df), np.array(df)) < math.log(
-            1e-3
-        ):
+        p = np.exp(chi2_log_tail(np.array(dispersion * df), np.array(df)))
+        if dispersion > _PLAIN_OVERDISPERSION and p < _OVERDISPERSION_P:
             warn(
                 f"The counts are overdispersed: even in the upper model, their variance is {dispersion:.3g} times the "
                 f"{self.key} family's, so the search keeps too many terms. Use family={remedies}.",
@@ -247,7 +245,7 @@ class Glm(LikelihoodFamily):
         return Simulated(sample, self.distribution_at(fit), mean, sample.prior_weights, fit.dispersion)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Simulated:
     sample: Sample
     distribution: Distribution

@@ -17,6 +17,10 @@ from stepsel.families.glm.links import Link
 from stepsel.fitting.family import gaussian_log_likelihood
 from stepsel.formula.terms import is_surv
 from stepsel.sources.base import Source
+from stepsel.tolerances import UNDERFLOW
+
+_LARGE_SHAPE = 1e4  # from here, two terms of Stirling's series have every digit
+_DIFFERENCE = 1e-6  # the relative step of a numerical derivative, which only steers the solver
 
 
 class Distribution:
@@ -231,7 +235,7 @@ def _log_gamma_at_mode(shape: Any) -> Floats:
     from scipy.special import gammaln
 
     series = np.log(shape / (2 * math.pi)) / 2 - 1 / (12 * shape)
-    return np.where(shape > 1e4, series, shape * np.log(shape) - shape - gammaln(shape))
+    return np.where(shape > _LARGE_SHAPE, series, shape * np.log(shape) - shape - gammaln(shape))
 
 
 class Gamma(Distribution):
@@ -258,7 +262,7 @@ class Gamma(Distribution):
         return cases * (float(_log_gamma_at_mode(cases / deviance)) - 0.5) + source.total(self.saturated)
 
     def simulate(self, mean: Floats, weights: Floats, dispersion: float, rng: np.random.Generator) -> Floats:
-        return np.maximum(rng.gamma(weights / dispersion, mean * dispersion / weights), 1e-300)
+        return np.maximum(rng.gamma(weights / dispersion, mean * dispersion / weights), UNDERFLOW)
 
 
 class InverseGaussian(Distribution):
@@ -296,7 +300,8 @@ class BorrowedDistribution(Distribution):
         return self._family.variance(mean)
 
     def variance_slope(self, mean: Floats) -> Floats:
-        return (self.variance(mean * (1 + 1e-6)) - self.variance(mean * (1 - 1e-6))) / (2e-6 * mean)
+        step = _DIFFERENCE * mean
+        return (self.variance(mean + step) - self.variance(mean - step)) / (2 * step)
 
     def unit_deviances(self, y: Floats, mean: Floats) -> Floats:
         return self._family.resid_dev(y, mean) ** 2
@@ -338,6 +343,5 @@ DISTRIBUTIONS = {one.name: one for one in (Gaussian(), Binomial(), Poisson(), Ga
 
 def distribution_of_statsmodels(family: Any) -> Distribution:
     name = type(family).__name__
-    return next((known for known in DISTRIBUTIONS.values() if known.twin_name == name), None) or BorrowedDistribution(
-        family
-    )
+    known = (one for one in DISTRIBUTIONS.values() if one.twin_name == name)
+    return next(known, None) or BorrowedDistribution(family)

@@ -179,7 +179,7 @@ def _fit_of(solution: Solution, nobs: int) -> Fit:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Permuted:
     sample: Sample
     fitted: Floats

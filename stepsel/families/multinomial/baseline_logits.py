@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from stepsel.arrays import Floats
 from stepsel.design.columns import Factor
@@ -15,7 +14,6 @@ from stepsel.families.multinomial.multinomial_model import MultinomialModel
 from stepsel.families.multinomial.softmax_likelihood import SoftmaxLikelihood, softmax
 from stepsel.fitting.family import Wording
 from stepsel.fitting.imported import Imported
-from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.formula.terms import Formula
 from stepsel.sources.base import Source
 
@@ -62,10 +60,7 @@ class BaselineLogits(ClassFamily):
     def twin(self, sample: Sample, exog: Any, start: Floats | None = None, **options: Any) -> Any:
         from statsmodels.discrete.discrete_model import MNLogit
 
-        sample, exog = self.cases_for_twin(sample, exog)
-        endog: Any = sample.y
-        if isinstance(exog, pd.DataFrame):
-            endog = labelled_like(exog, pd.Categorical.from_codes(sample.y.astype(int), list(sample.classes)))
+        endog, exog, _ = self.cases_for_twin(sample, exog)
         # From a certified optimum there is nothing to do, and under separation a step could only overflow.
         limits = {} if start is None else {"method": "bfgs", "gtol": np.inf}
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

@@ -21,10 +21,10 @@ from stepsel.families.ordinal.ordinal_model import OrdinalModel
 from stepsel.fitting.family import Wording
 from stepsel.fitting.imported import Imported, has_formula
 from stepsel.fitting.outcomes import OrderedClasses
-from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.formula.terms import Formula
 from stepsel.formula.tokens import quote
 from stepsel.sources.base import Source
+from stepsel.tolerances import SAME_RESULT
 
 # For each link, scipy's name of the distribution whose quantile function it is.
 _DISTRIBUTIONS = {"logit": "logistic", "probit": "norm", "cloglog": "gumbel_l"}
@@ -56,7 +56,7 @@ class Cumulative(ClassFamily):
         # statsmodels has names for only two distributions, and its users write the third themselves.
         points = np.array([-2.0, 0.5, 1.0])
         for link in _DISTRIBUTIONS:
-            if np.allclose(results.model.distr.cdf(points), LINKS[link].inverse(points), rtol=1e-9):
+            if np.allclose(results.model.distr.cdf(points), LINKS[link].inverse(points), rtol=SAME_RESULT):
                 return cls(link)._read(results.model)
         raise StepselError(f"This OrderedModel's distr has none of the links {listing(list(_DISTRIBUTIONS))}.")
 
@@ -109,12 +109,9 @@ class Cumulative(ClassFamily):
         import scipy.stats
         from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-        sample, exog = self.cases_for_twin(sample, exog)
-        endog: Any = sample.y
-        if isinstance(exog, pd.DataFrame):
-            endog = labelled_like(exog, pd.Categorical.from_codes(sample.y.astype(int), list(sample.classes), True))
+        endog, exog, offset = self.cases_for_twin(sample, exog)
         distribution = getattr(scipy.stats, _DISTRIBUTIONS[self.link.name])
-        model = OrderedModel(endog, exog if exog.shape[1] else None, offset=sample.offset, distr=distribution)
+        model = OrderedModel(endog, exog if exog.shape[1] else None, offset=offset, distr=distribution)
         if start is None:  # then only the estimates are wanted
             options = {"maxiter": 500, "skip_hessian": True} | options
         else:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from stepsel.families.pooled.pooled import Pooled
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PooledFit(Fit):
     """The mean of the imputations' fits, which are its `parts`. Its covariance is a `PooledEstimate`."""
 
@@ -74,7 +74,7 @@ class Pooling(NamedTuple):
     missing_information: Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PooledEstimate(Estimate):
     """`df` are those that complete data would have."""
 
