@@ -18,7 +18,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::stepsel.StepselWarning")
 WRONG = ["3", 2.5, None, [1, 2], -3, float("nan")]
 # A refusal of these is about what they hold, such as a term or a column, and need not name them.
 DESCRIBED = {"model", "result", "formula", "data", "newdata", "scope", "force", "frames", "corr", "cov", "lambda_"}
-KNOWN = {("corr", "names"), ("corr", "corr")}
 
 
 @cache
@@ -106,7 +105,7 @@ def test_a_wrong_value_is_refused_by_the_name_of_its_option(case, tmp_path, monk
     faults = []
     for function, call in CALLS[case]():
         for name, parameter in inspect.signature(function).parameters.items():
-            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) or (case, name) in KNOWN:
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 continue
             for value in (value for value in WRONG if value is not parameter.default):
                 try:

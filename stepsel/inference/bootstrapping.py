@@ -19,7 +19,7 @@ from stepsel.inference.reruns import Reruns, Troubles
 from stepsel.inference.resampling import Resample, resample, score
 from stepsel.inference.stacked_resamples import count_stacked
 from stepsel.inference.validated import Validated
-from stepsel.report.plots.inference import plot_coefficient_spread, plot_shares
+from stepsel.report.plots.inference import plot_coefficient_spread, plot_resampled_terms
 from stepsel.report.table import Table
 from stepsel.sources.clusters import is_clustered, take_units
 
@@ -136,7 +136,7 @@ class Bootstrap(Validated):
         ax : Axes, optional
             By default a new figure.
         """
-        return plot_shares(self.inclusion, self._selected, "Share of resamples", ax)
+        return plot_resampled_terms(self.inclusion, self._selected, ax)
 
     def plot_coefficients(self, ax: Any = None) -> Any:
         """Draw each slope's distribution over the resamples that selected it, times its column's standard deviation.

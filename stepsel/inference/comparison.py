@@ -19,7 +19,7 @@ from stepsel.public.models import Model, model_of
 from stepsel.public.penalised import lasso
 from stepsel.public.searching import open_space, resolve_scope, warn_of_lost_rows
 from stepsel.public.step import step
-from stepsel.report.plots.penalised_plots import plot_selectors
+from stepsel.report.plots.inference import plot_selectors
 from stepsel.report.table import Report, Table
 from stepsel.tolerances import TIE
 

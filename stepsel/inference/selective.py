@@ -107,10 +107,10 @@ def _check(result: Any) -> None:
     plan = result.path.plan
     space = result.space
     instead = "Use split_sample, which works for any search."
-    if not space.family.is_quadratic:
-        raise StepselError(f"selective_inference is for models from lm, not {space.family.name}. {instead}")
     if space.covariance is not None and space.is_robust:
         raise space.covariance.refusal("selective_inference", instead)
+    if not space.family.is_quadratic:
+        raise StepselError(f"selective_inference is for models from lm, not {space.family.name}. {instead}")
     if plan.choose is not None or not plan.rule.is_of_deviance_and_rank:
         name = plan.rule.name if plan.choose is None else "choose="
         raise StepselError(f"selective_inference covers AIC, BIC and their like, not {name}. {instead}")

@@ -15,7 +15,7 @@ from stepsel.errors import FitError, StepselError
 from stepsel.inference.repeating import generator, repeat
 from stepsel.inference.reruns import Reruns, Troubles
 from stepsel.public.models import Model, model_of, selection_note
-from stepsel.report.plots.penalised_plots import plot_stability
+from stepsel.report.plots.inference import plot_stability
 from stepsel.report.table import Report, Table
 from stepsel.sources.folds import Folds
 from stepsel.tolerances import SAME_RESULT

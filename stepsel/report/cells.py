@@ -49,7 +49,7 @@ def cells_of(table: pd.DataFrame, layout: Layout, digits: int | None = None) -> 
             continue
         values = series.to_numpy(dtype=float, na_value=np.nan).tolist()
         if digits is not None:
-            texts = _fixed_p_values(values, max(digits, 1)) if is_p else _fixed(values, digits)
+            texts = fixed_p_values(values, max(digits, 1)) if is_p else _fixed(values, digits)
         elif is_p and layout != "frame":
             texts = _p_values(values, layout)
         elif layout == "decimals" and series.dtype.kind != "f":
@@ -88,7 +88,7 @@ def _numbers(name: str, values: list[float], layout: Layout) -> list[str]:
     return format_numbers(values if name.endswith("Df") else zap(values, 5), 5)
 
 
-def _fixed_p_values(values: list[float], digits: int) -> list[str]:
+def fixed_p_values(values: list[float], digits: int) -> list[str]:
     least = 10.0**-digits
     return [f"<{least:.{digits}f}" if p < least else _each(p, f".{digits}f") for p in values]
 

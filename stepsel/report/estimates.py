@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from stepsel.report.cells import Cells, Column
+from stepsel.report.cells import Cells, Column, fixed_p_values
 from stepsel.report.numbers import stars
 from stepsel.report.table import Table, deliver
 
@@ -92,10 +92,6 @@ def _number(number: float, decimals: int, may_shorten: bool) -> str:
     return f"{number:.{decimals}f}"
 
 
-def _p_value(p: float) -> str:
-    return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
 def _measure(value: float) -> str:
     if not math.isfinite(value):
         return ""
@@ -109,7 +105,7 @@ def _with_error(value: Value, digits: int | None) -> list[str]:
 
 
 def _with_interval(value: Value, digits: int | None) -> list[str]:
-    return [*written(value, digits)[:2], _p_value(value.p)]
+    return [*written(value, digits)[:2], *fixed_p_values([value.p], 3)]
 
 
 class EstimateTable(Table):

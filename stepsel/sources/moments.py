@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import whole_number
+from stepsel.arguments import name_list, whole_number
 from stepsel.arrays import Floats
 from stepsel.design.encoding import Encoding
 from stepsel.design.frame import Frame
@@ -201,10 +201,13 @@ class Moments:
 def _read_matrix(given: Any, names: Sequence[str] | None, kind: str) -> tuple[list[str], Floats]:
     if not isinstance(given, pd.DataFrame) and names is None:
         raise DataError(f"The {kind} matrix needs names: pass a labelled DataFrame, or names=.")
-    table = pd.DataFrame(given)
-    if table.shape[0] != table.shape[1] or table.empty or (names is not None and len(names) != len(table)):
+    try:
+        table = pd.DataFrame(given)
+    except ValueError as error:
+        raise DataError(f"The {kind} matrix must be a table of numbers; got {given!r}.") from error
+    labels = name_list("names", table.columns if names is None else names)
+    if table.shape[0] != table.shape[1] or table.empty or len(labels) != len(table):
         raise DataError(f"The {kind} matrix must be square, with a name for each column; it is {table.shape}.")
-    labels = list(map(str, table.columns if names is None else names))
     if len(set(labels)) < len(labels):
         raise DataError(f"The {kind} matrix has duplicate names.")
     if names is None and not isinstance(table.index, pd.RangeIndex):

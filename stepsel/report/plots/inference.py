@@ -1,6 +1,6 @@
 """Inference after selection."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from stepsel.report.plots.canvas import (
 )
 
 _MOST_ROWS = 100
+_MOST_STABLE = 40  # terms, of what may be thousands
 
 
 def plot_null_distribution(null: pd.Series, observed: float, pvalue: float, name: str, ax: Any) -> Any:
@@ -31,7 +32,7 @@ def plot_null_distribution(null: pd.Series, observed: float, pvalue: float, name
     return ax
 
 
-def plot_shares(shares: pd.Series, selected: Collection[str], name: str, ax: Any) -> Any:
+def plot_resampled_terms(shares: pd.Series, selected: Collection[str], ax: Any) -> Any:
     top = shares.sort_values(ascending=False, kind="stable").head(_MOST_ROWS)
     ax = axes(ax, tall(len(top), top.index))
     is_selected = top.index.isin(selected)
@@ -39,7 +40,7 @@ def plot_shares(shares: pd.Series, selected: Collection[str], name: str, ax: Any
         if rows.any():
             ax.barh(np.flatnonzero(rows), top[rows], color=colour, label=label)
     label_rows(ax, top.index)
-    ax.set(xlabel=name, xlim=(0, 1))
+    ax.set(xlabel="Share of resamples", xlim=(0, 1))
     if len(top):
         legend_above(ax)
     return ax
@@ -85,4 +86,25 @@ def plot_intervals(tables: Mapping[str, pd.DataFrame], ax: Any) -> Any:
     clipped = {name: table.clip(-reach, reach) for name, table in scaled.items()}
     ax = draw_paired_intervals(clipped, "Coefficient, in its naive margins of error", ax)
     ax.set_xlim(*np.clip(ax.get_xlim(), -reach, reach))
+    return ax
+
+
+def plot_stability(shares: pd.Series, threshold: float, ax: Any) -> Any:
+    top = shares.head(_MOST_STABLE)
+    ax = axes(ax, tall(len(top), top.index))
+    ax.barh(range(len(top)), top, color=np.where(top >= threshold, BLUE, GREY))
+    ax.axvline(threshold, color=ORANGE, linestyle="--")
+    label_rows(ax, top.index)
+    ax.set(xlabel="Share of half-samples that select it", xlim=(0, 1))
+    shown = f"; the first {len(top)} of {len(shares):,} terms" if len(top) < len(shares) else ""
+    ax.set_title(f"Threshold {threshold:.2f}{shown}", fontsize="medium")
+    return ax
+
+
+def plot_selectors(errors: pd.Series, standard_errors: pd.Series, sizes: Sequence[int], name: str, ax: Any) -> Any:
+    ax = axes(ax, tall(len(errors), errors.index))
+    ax.axvline(errors.min(), color=GREY, linestyle=":")
+    ax.errorbar(errors, range(len(errors)), xerr=standard_errors, fmt="o", color=BLUE, capsize=3)
+    label_rows(ax, [f"{label} ({size})" for label, size in zip(errors.index, sizes)])
+    ax.set(xlabel=f"{name} ± standard error", ylabel="Selector (terms)")
     return ax

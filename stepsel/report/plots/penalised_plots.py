@@ -1,4 +1,4 @@
-"""A penalised fit's path and the curve that chose its λ; stability selection; selectors side by side."""
+"""A penalised fit's path and the curve that chose its λ."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,18 +9,12 @@ import pandas as pd
 from stepsel.arrays import Floats, Ints
 from stepsel.report.plots.canvas import (
     BLUE,
-    GREY,
     MOST_NAMED_LINES,
-    ORANGE,
     axes,
     draw_lines,
-    label_rows,
     legend_beside,
     room_for,
-    tall,
 )
-
-_MOST_ROWS = 40
 
 
 def plot_path(
@@ -52,27 +46,6 @@ def plot_tuning(
     top.set_xticks(lambdas[places], sizes[places])
     top.set_xticks([], minor=True)
     top.set_xlabel("Terms")
-    return ax
-
-
-def plot_stability(shares: pd.Series, threshold: float, ax: Any) -> Any:
-    top = shares.head(_MOST_ROWS)
-    ax = axes(ax, tall(len(top), top.index))
-    ax.barh(range(len(top)), top, color=np.where(top >= threshold, BLUE, GREY))
-    ax.axvline(threshold, color=ORANGE, linestyle="--")
-    label_rows(ax, top.index)
-    ax.set(xlabel="Share of half-samples that select it", xlim=(0, 1))
-    shown = f"; the first {len(top)} of {len(shares):,} terms" if len(top) < len(shares) else ""
-    ax.set_title(f"Threshold {threshold:.2f}{shown}", fontsize="medium")
-    return ax
-
-
-def plot_selectors(errors: pd.Series, standard_errors: pd.Series, sizes: Sequence[int], name: str, ax: Any) -> Any:
-    ax = axes(ax, tall(len(errors), errors.index))
-    ax.axvline(errors.min(), color=GREY, linestyle=":")
-    ax.errorbar(errors, range(len(errors)), xerr=standard_errors, fmt="o", color=BLUE, capsize=3)
-    label_rows(ax, [f"{label} ({size})" for label, size in zip(errors.index, sizes)])
-    ax.set(xlabel=f"{name} ± standard error", ylabel="Selector (terms)")
     return ax
 
 
