@@ -56,6 +56,9 @@ CANCELLATION = 1e-4
 
 # Criteria this close, relative to their size, tie. Rounding stays below it, and no real difference does.
 TIE = 1e-10
+# Exact search raises by this share the loss of a model that keeps the later of two aliased terms, so that it loses the
+# tie. That is above rounding, and below `TIE`.
+ALIASED_HANDICAP = 1e-11
 # A move that raised the criterion by more than this is undone; the figure is R's.
 WORSENED = 1e-7
 # Results that are equal on paper, but were computed in different ways, agree within this share.
@@ -134,6 +137,14 @@ LASSO_ROUGH = 1e-2
 LASSO_ROUGH_IN_FOLDS = 7e-2
 # A λ above this share of the largest possible score counts as that much, so no fold is looser than glmnet's 3e-4.
 LASSO_LARGEST_LAMBDA = 4e-3
+# One below this share of the first λ counts as that much, or no fit would do at λ = 0.
+LASSO_SMALLEST_LAMBDA = 1e-5
+# Added to a Hessian's diagonal, as a share of it, so that a singular one has a factor. It is above that sum's rounding.
+LASSO_DAMPING = 1e-13
+# A direction with less than this share of the diagonal's curvature is aliased, and adds no degree of freedom.
+LASSO_NO_CURVATURE = 1e-11
+# The adaptive lasso's unpenalised first fit keeps this share of ridge, so that aliased columns split their effect.
+LASSO_PILOT_RIDGE = 1e-9
 # As `FLAT`, for a path on many rows and for its folds. That last step is still taken, and leaves far less.
 LASSO_FLAT = 1e-8
 LASSO_FLAT_IN_FOLDS = 2e-5

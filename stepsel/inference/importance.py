@@ -155,9 +155,7 @@ def _shares(space: Space, orders: Orders, progress: bool = False) -> Floats:
     # Any criterion that is finite for every model will do: only the sums of squares are used.
     request = Request(np.iinfo(int).max, keep=_MOST_MODELS, estimates=False, progress=progress)
     weigher = Weigher(space, Aic(), request)
-    if not weigher.is_possible:
-        raise weigher.refusal("Give the model an intercept, and each interaction its margins.")
-    models = weigher.every_model().leaders
+    models = weigher.every_model("Give the model an intercept, and each interaction its margins.").leaders
     return orders.mean_gains(models.masks, models.deviances) / models.deviances.max()
 
 

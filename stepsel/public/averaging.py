@@ -73,7 +73,7 @@ def average_models(
     width = None if margin is None else number("margin", margin)
     if whole_number("nbest", nbest, least=1) > MOST_LISTED:
         raise StepselError(f"A table lists at most {MOST_LISTED:,} models; got nbest={nbest:,}.")
-    options = {"n_jobs": job_count(n_jobs), "progress": progress}
+    threads = job_count(n_jobs)
     resolved = scope_with_terms(spec, scope)
     start, space = open_space(spec, resolved)
     if not space.has_fixed_coding(()):
@@ -81,7 +81,8 @@ def average_models(
             "A factor's columns differ between the models of this scope, so its coefficients cannot be averaged. "
             "Give the model an intercept, and each interaction its margins."
         )
-    average = ModelAverage(start, space, Averaging(rule.for_source(space.source), width), nbest, options)
+    selector = Averaging(rule.for_source(space.source), width)
+    average = ModelAverage(start, space, selector, nbest=nbest, n_jobs=threads, progress=progress)
     warn_after_search(space)
     _warn_of_aliasing(space)
     return average

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import one_of, share
+from stepsel.arguments import flag, one_of, share
 from stepsel.arrays import Floats
 from stepsel.design.sample import Sample
 from stepsel.errors import StepselError
@@ -60,19 +60,19 @@ class ModelAverage(Report, Savable):
     """
 
     def __init__(
-        self, start: Specification, space: Space, selector: Averaging, nbest: int, options: dict[str, Any]
+        self, start: Specification, space: Space, selector: Averaging, *, nbest: int, n_jobs: int, progress: bool
     ) -> None:
         self._start = start
         self._space = space
         self._selector = selector
         self._nbest = nbest
-        self._options = options
-        weighed = selector.weigh(space, keep=nbest, **options)
+        self._weigh = partial(selector.weigh, n_jobs=n_jobs, progress=progress)
+        weighed = self._weigh(space, keep=nbest)
         self.n_models, self._mixture, self._leaders = weighed
         self._selection = averaged(space, weighed)
 
     @cached_property
-    def averaged_spec(self) -> Specification:
+    def _averaged_spec(self) -> Specification:
         """A model whose fit is the average, which is all that predictions need."""
         spec = self.procedure.spec_of(self._selection)
         if self._space.covariance is None:
@@ -87,7 +87,7 @@ class ModelAverage(Report, Savable):
     @property
     def terms(self) -> list[str]:
         """The terms that any of the averaged models has."""
-        return [label for label, weight in zip(self._labels, self._mixture.terms) if weight > 0]
+        return [label for label, weight in zip(self._space.scope.labels, self._mixture.terms) if weight > 0]
 
     @property
     def nobs(self) -> int:
@@ -121,7 +121,7 @@ class ModelAverage(Report, Savable):
     @property
     def importance(self) -> pd.Series:
         """For each term, the summed weight of the averaged models that have it."""
-        return pd.Series(np.minimum(self._mixture.terms, 1), self._labels)
+        return pd.Series(np.minimum(self._mixture.terms, 1), self._space.scope.labels)
 
     @cached_property
     def table(self) -> Table:
@@ -131,7 +131,7 @@ class ModelAverage(Report, Savable):
     @property
     def membership(self) -> pd.DataFrame:
         """Which terms the model in each row of `table` has."""
-        return pd.DataFrame(self._leaders.masks[: self._nbest], columns=self._labels, copy=True)
+        return pd.DataFrame(self._leaders.masks[: self._nbest], columns=self._space.scope.labels, copy=True)
 
     def confidence_set(self, level: float = 0.95) -> Table:
         """List the fewest models whose weights sum to at least `level`.
@@ -148,7 +148,7 @@ class ModelAverage(Report, Savable):
         """
         wanted = share("level", level) * (1 - TIE)
         if self._weights(self._leaders).sum() < wanted and len(self._leaders.values) < min(self.n_models, MOST_LISTED):
-            self._leaders = self._selector.weigh(self._space.quiet(), keep=MOST_LISTED, **self._options).leaders
+            self._leaders = self._weigh(self._space.quiet(), keep=MOST_LISTED).leaders
         held = np.cumsum(self._weights(self._leaders))
         if held[-1] < wanted and len(held) < self.n_models:
             raise StepselError(
@@ -194,8 +194,8 @@ class ModelAverage(Report, Savable):
         DataFrame
             With the columns `lower` and `upper`.
         """
-        params, bse = (self.conditional, self.conditional_bse) if conditional else (self.params, self.bse)
-        return wald_limits(params, bse, read_level(alpha, level), self.averaged_spec.df_test)
+        params, bse = self._estimates(conditional)
+        return wald_limits(params, bse, read_level(alpha, level), self._averaged_spec.df_test)
 
     def summary(self) -> "ModelAverage":
         """The average itself, which prints its best models, its coefficients and its terms' weights."""
@@ -221,14 +221,15 @@ class ModelAverage(Report, Savable):
         -------
         DataFrame
         """
-        params, bse = (self.conditional, self.conditional_bse) if conditional else (self.params, self.bse)
+        params, bse = self._estimates(conditional)
         bounds = self.conf_int(level=level, conditional=conditional)
-        table = pd.DataFrame(
-            {"estimate": params, "std.error": bse, "conf.low": bounds["lower"], "conf.high": bounds["upper"]}
-        )
-        if exponentiate:
-            table = np.exp(table.drop(columns="std.error")).join(table["std.error"])[table.columns]
-        return (table if conf_int else table[["estimate", "std.error"]]).rename_axis("term").reset_index()
+        columns = {"estimate": params, "std.error": bse}
+        if flag("conf_int", conf_int):
+            columns |= {"conf.low": bounds["lower"], "conf.high": bounds["upper"]}
+        if flag("exponentiate", exponentiate):
+            with np.errstate(over="ignore"):
+                columns |= {name: np.exp(columns[name]) for name in columns.keys() - {"std.error"}}
+        return pd.DataFrame(columns).rename_axis("term").reset_index()
 
     def predict(self, newdata: Any = None, **options: Any) -> Any:
         """Predict from the weighted mean of the models' linear predictors, through the link.
@@ -245,7 +246,7 @@ class ModelAverage(Report, Savable):
         Series or DataFrame
             As the model's own `predict` does.
         """
-        return model_of(self.averaged_spec).predict(newdata, **options)
+        return model_of(self._averaged_spec).predict(newdata, **options)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each term's summed weight.
@@ -273,10 +274,8 @@ class ModelAverage(Report, Savable):
         -------
         Axes
         """
-        count = self._nbest
-        return plot_model_weights(
-            self.membership, self._weights(self._leaders)[:count], self.importance, self._selector.criterion.name, ax
-        )
+        weights = self._weights(self._leaders)[: self._nbest]
+        return plot_model_weights(self.membership, weights, self.importance, self._selector.criterion.name, ax)
 
     def plot_coefficients(self, ax: Any = None, *, level: float = 0.95, scale: str = "sd") -> Any:
         """Draw the full and the conditional average of each slope, with their intervals.
@@ -295,8 +294,7 @@ class ModelAverage(Report, Savable):
         Axes
         """
         one_of("scale", scale, ("sd", "raw"))
-        problem = self._space.problem
-        spread = problem.spreads
+        spread = self._space.problem.spreads
         factors = self._by_column(spread if scale == "sd" else np.ones(len(spread)), np.nan)
         full, conditional = (
             self.tidy(level=level, conditional=kind).set_index("term").mul(factors, axis=0)[factors.notna()]
@@ -306,13 +304,12 @@ class ModelAverage(Report, Savable):
             full, conditional, f"Effect of one {'standard deviation' if scale == 'sd' else 'unit'}", ax
         )
 
+    def _estimates(self, conditional: bool) -> tuple[pd.Series, pd.Series]:
+        return (self.conditional, self.conditional_bse) if flag("conditional", conditional) else (self.params, self.bse)
+
     @property
     def _among(self) -> str:
         return "" if self._selector.margin is None else f", among these {self.n_models:,} models"
-
-    @property
-    def _labels(self) -> list[str]:
-        return self._space.scope.labels
 
     @cached_property
     def _names(self) -> list[str]:
@@ -344,7 +341,7 @@ class ModelAverage(Report, Savable):
         space = self._space
         criterion = self._selector.criterion
         family = space.family
-        labels = np.array(self._labels, object)
+        labels = np.array(self._space.scope.labels, object)
         columns: dict[str, Any] = {
             "terms": [tuple(labels[mask]) for mask in leaders.masks],
             "df": leaders.ranks + family.uncounted_parameters,
@@ -373,7 +370,7 @@ class ModelAverage(Report, Savable):
         return f"Each model's standard errors are {described}. The weights keep the likelihood, and ignore that."
 
     def _contents(self) -> Contents:
-        spec = self.averaged_spec
+        spec = self._averaged_spec
         made_by = f"averaged over {self.n_models:,} models"
         return Contents(
             [model_of(spec)], self.params, self.bse, spec.df_test, made_by, self.table, [self._covariance_note]

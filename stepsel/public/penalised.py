@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stepsel.arguments import number, one_of, whole_number
+from stepsel.arguments import flag, number, one_of, whole_number
 from stepsel.arrays import Floats
 from stepsel.errors import FitWarning, ScopeError, StepselError, warn
 from stepsel.fitting.space import Space
@@ -71,9 +71,7 @@ def lasso(
     ['log(len)', 'slim', 'acpt']
     """
     one_of("rule", rule, ("1se", "min"))
-    one_of("adaptive", adaptive, (False, True))
-    one_of("relaxed", relaxed, (False, True))
-    options = Options(number("alpha", alpha, most=1), bool(adaptive), bool(relaxed))
+    options = Options(number("alpha", alpha, most=1), flag("adaptive", adaptive), flag("relaxed", relaxed))
     if not options.alpha and (adaptive or relaxed or max_terms is not None):
         raise StepselError(
             "Ridge regression (alpha=0) keeps every term, so it takes no adaptive, relaxed or max_terms."

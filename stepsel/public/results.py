@@ -169,7 +169,7 @@ class StepResult(Selected, Savable):
         exact = ExactPlan(plan.scope, criterion, margin=0.0, max_size=plan.max_size, time_limit=limit, known=known)
         value = path.rounds[path.end].values[-1] if path.choose_values is None else path.choose_values[path.end]
         search = ExactSearch(self.procedure.start, self.space.quiet(), exact)
-        return Gap.measure(search, path.selected, float(value), criterion)
+        return Gap(search, path.selected, float(value))
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the criterion along the path, with each move labelled.

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -18,7 +17,7 @@ from stepsel.public.procedure import Procedure
 from stepsel.report.numbers import format_number
 from stepsel.report.plots.subsets import plot_by_size, plot_inclusion
 from stepsel.report.table import Report, Table
-from stepsel.scoring.criteria import NAMED, Criterion, akaike_weights
+from stepsel.scoring.criteria import NAMED, akaike_weights
 from stepsel.search.averaging.mixture import Request
 from stepsel.search.averaging.weighing import Weigher
 from stepsel.search.exact.driver import ExactPlan, search_exactly
@@ -174,31 +173,22 @@ class BestSubsets(_Models):
         return plot_inclusion(self.table, self.membership, criterion, ax)
 
     def _parts(self) -> Iterator[str | Table]:
-        return self._stars(('"*"', '" "'))
+        yield self._stars('"*"', '" "')
 
     def _repr_html_(self) -> str:
-        return _Parts(list(self._stars(("*", ""))))._repr_html_()
+        return f"<div>{self._stars('*', '')._repr_html_()}</div>"
 
-    def _stars(self, marks: tuple[str, str]) -> Iterator[str | Table]:
+    def _stars(self, star: str, blank: str) -> Table:
         """Each row starts with its number for `model`. Where that is its size as leaps counts, it is leaps' label."""
         sizes = pd.Series(self.search.found.fits.rank - self.search.space.rank_of(0))
         labels = [f"{size:<2} ( {place + 1} )" for size, place in zip(sizes, sizes.groupby(sizes).cumcount())]
-        stars = {term: np.where(has, *marks) for term, has in self.membership.items()}
+        stars = {term: np.where(has, star, blank) for term, has in self.membership.items()}
         heading = f"{self.search.plan.nbest} subsets of each size up to {sizes.max()}\nSelection Algorithm: exhaustive"
+        footer = "" if self.proven else str(self.search)
         if (sizes == sizes.index).all():
-            yield Table.build(stars, labels, heading=heading, layout="plain")
-        else:
-            yield Table.build({"size ( place )": labels} | stars, sizes.index, heading=heading, layout="plain")
-        if not self.proven:
-            yield str(self.search)
-
-
-@dataclass(frozen=True, repr=False)
-class _Parts(Report):
-    parts: list[str | Table]
-
-    def _parts(self) -> list[str | Table]:
-        return self.parts
+            return Table.build(stars, labels, heading=heading, footer=footer, layout="plain")
+        columns = {"size ( place )": labels} | stars
+        return Table.build(columns, sizes.index, heading=heading, footer=footer, layout="plain")
 
 
 class NearBest(_Models):
@@ -225,13 +215,11 @@ class NearBest(_Models):
 
     @cached_property
     def _term_weights(self) -> pd.Series:
-        weigher = self._weigher()
-        if not weigher.is_possible:
-            raise weigher.refusal(
-                "So the terms' weights are unknown. average_models(..., margin=) gives their shares among the models "
-                "near the best, which overstate the strong terms and understate the weak ones."
-            )
-        weights = pd.Series(np.minimum(weigher.every_model().mixture.terms, 1), self.membership.columns)
+        weighed = self._weigher().every_model(
+            "So the terms' weights are unknown. average_models(..., margin=) gives their shares among the models "
+            "near the best, which overstate the strong terms and understate the weak ones."
+        )
+        weights = pd.Series(np.minimum(weighed.mixture.terms, 1), self.search.plan.scope.labels)
         return weights.sort_values(ascending=False, kind="stable")
 
     def _weigher(self) -> Weigher:
@@ -259,7 +247,6 @@ class NearBest(_Models):
             yield str(self.search)
 
 
-@dataclass(frozen=True, repr=False)
 class Gap(Report):
     """How far a stepwise answer is from the optimum, `best`.
 
@@ -267,22 +254,15 @@ class Gap(Report):
     lacks, and `extra` the reverse.
     """
 
-    criterion: str
-    value: float
-    gap: float
-    best: Model
-    missing: list[str]
-    extra: list[str]
-
-    @classmethod
-    def measure(cls, search: ExactSearch, selected: list[int], value: float, criterion: Criterion) -> "Gap":
-        scope = search.plan.scope
-        best = search.found.models[0]
-        gap = max(value - float(search.found.values[0]), 0.0) if set(best) != set(selected) else 0.0
-        missing, extra = (
-            [scope.label(n) for n in one if n not in other] for one, other in ((best, selected), (selected, best))
-        )
-        return cls(criterion.name, float(criterion.shown(np.array(value))), gap, search.best(), missing, extra)
+    def __init__(self, search: ExactSearch, selected: list[int], value: float) -> None:
+        label = search.plan.scope.label
+        optimum = search.found.models[0]
+        self.criterion = search.plan.criterion.name
+        self.value = float(search.plan.criterion.shown(np.array(value)))
+        self.best = search.best()
+        self.missing = [label(term) for term in optimum if term not in selected]
+        self.extra = [label(term) for term in selected if term not in optimum]
+        self.gap = max(value - float(search.found.values[0]), 0.0) if self.missing or self.extra else 0.0
 
     def _parts(self) -> Iterator[str]:
         search = self.best.search

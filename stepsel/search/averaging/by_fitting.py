@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stepsel.arrays import Floats, Mask
+from stepsel.arrays import Floats, Ints, Mask
 from stepsel.errors import FitError
 from stepsel.fitting.covariance import Estimator
 from stepsel.fitting.fit import Fit
@@ -34,7 +34,7 @@ class Fitting:
 
     def _together(self, masks: Mask, submodels: Submodels) -> Weighed | None:
         points = submodels.fit(masks)
-        counts, leaders = self._counted(masks, Fits(points.deviances, points.ranks))
+        counts, leaders = self._counted(masks, points.deviances, points.ranks)
         if not (counts.any() and self._request.estimates):
             return self._weighed(leaders)
         matters = _have_weight(leaders)
@@ -50,8 +50,8 @@ class Fitting:
 
     def _singly(self, masks: Mask) -> Weighed | None:
         fits = [self._fit(mask) for mask in masks]
-        scored = Fits(*map(np.array, zip(*[(np.inf, 0) if fit is None else (fit.deviance, fit.rank) for fit in fits])))
-        counts, leaders = self._counted(masks, scored)
+        deviances = np.array([fit.deviance if fit else np.inf for fit in fits])
+        counts, leaders = self._counted(masks, deviances, np.array([fit.rank if fit else 0 for fit in fits]))
         if not (counts.any() and self._request.estimates):
             return self._weighed(leaders)
         estimates = [self._padded(mask, fit) for mask, fit, is_in in zip(masks, fits, counts) if is_in and fit]
@@ -67,12 +67,12 @@ class Fitting:
         space.note_state(fit.state, "some of the models")
         return fit
 
-    def _counted(self, masks: Mask, fits: Fits) -> tuple[Mask, Leaders]:
-        deviances = np.maximum(fits.deviance, self._space.perfect or -np.inf)
+    def _counted(self, masks: Mask, deviances: Floats, ranks: Ints) -> tuple[Mask, Leaders]:
+        deviances = np.maximum(deviances, self._space.perfect or -np.inf)
         with np.errstate(all="ignore"):
-            values = self._criterion.values(Fits(deviances, fits.rank), self._space)
-        counts = np.isfinite(values) & (values <= self._request.ceiling) & (fits.rank <= self._request.largest)
-        return counts, Leaders(masks[counts], values[counts], deviances[counts], fits.rank[counts])
+            values = self._criterion.values(Fits(deviances, ranks), self._space)
+        counts = np.isfinite(values) & (values <= self._request.ceiling) & (ranks <= self._request.largest)
+        return counts, Leaders(masks[counts], values[counts], deviances[counts], ranks[counts])
 
     def _weighed(self, leaders: Leaders, estimates: tuple[np.ndarray, ...] | None = None) -> Weighed | None:
         count = len(leaders.values)
@@ -96,25 +96,15 @@ class Fitting:
         parameters = np.zeros(len(is_free))
         own = np.column_stack([fit.levels, fit.slopes[:, fit.is_kept]])[:, 1 - first :]
         parameters[is_free] = np.append(own, fit.extras)
-        own_root = self._root(model, fit)
+        reported = fit if self._estimator is None else self._estimator(space.blocks_of(model), fit).as_fit
+        assert reported.root is not None
+        own_root = reported.root * np.sqrt(reported.dispersion)
         if own_root.shape[1] > len(own_root):
             own_root = triangular_factor(own_root.T).T
         root = np.zeros((len(is_free), len(is_free)))
         root[is_free, : own_root.shape[1]] = own_root
-        return (
-            is_estimated,
-            parameters,
-            root,
-            fit.dispersion,
-            np.empty(0) if fit.effects is None else fit.effects.values,
-        )
-
-    def _root(self, model: list[int], fit: Fit) -> Floats:
-        """Of the covariance that the model itself reports."""
-        if self._estimator is not None:
-            fit = self._estimator(self._space.blocks_of(model), fit).as_fit
-        assert fit.root is not None
-        return fit.root * np.sqrt(fit.dispersion)
+        effects = np.empty(0) if fit.effects is None else fit.effects.values
+        return is_estimated, parameters, root, fit.dispersion, effects
 
     @cached_property
     def _estimator(self) -> Estimator | None:

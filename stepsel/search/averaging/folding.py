@@ -8,38 +8,38 @@ both triangles are tiny; and only rotations change them, so no more digits are l
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
+from stepsel.arrays import Floats, Ints, Mask
 from stepsel.compiled import helper, kernel
 from stepsel.tolerances import UNDERFLOW
 
 
 @kernel(allocates=False)
 def fold_models(
-    starts: Any,
-    bits: Any,
-    margins: Any,
-    containers: Any,
-    floors: Any,
+    starts: Ints,
+    bits: Ints,
+    margins: Ints,
+    containers: Ints,
+    floors: Floats,
     perfect: float,
     log_slope: float,
     slope: float,
-    penalties: Any,
-    variance_factors: Any,
+    penalties: Floats,
+    variance_factors: Floats,
     ceiling: float,
     decided: int,
     prefix: int,
     estimates: bool,
-    factors: Any,
-    roots: Any,
-    sums: Any,
-    shares: Any,
-    path: Any,
-    is_kept: Any,
-    heap: Any,
-    heap_codes: Any,
+    factors: Floats,
+    roots: Floats,
+    sums: Floats,
+    shares: Floats,
+    path: Ints,
+    is_kept: Mask,
+    heap: Floats,
+    heap_codes: Ints,
 ) -> int:
     """Weigh the models that agree with `prefix` in the `decided` bits, and return their count.
 
@@ -118,7 +118,7 @@ def fold_models(
 
 
 @helper(allocates=False)
-def _rotate_in(triangles: Any, target: int, source: int, row: int, first: int, end: int) -> None:
+def _rotate_in(triangles: Floats, target: int, source: int, row: int, first: int, end: int) -> None:
     """Add a row of one triangle, from its place `first`, to another, by Givens rotations. The row is used up."""
     for pivot in range(first, end):
         own = triangles[target, pivot, pivot]
@@ -139,7 +139,7 @@ def _rotate_in(triangles: Any, target: int, source: int, row: int, first: int, e
 
 @helper(allocates=False)
 def _substitute(
-    factors: Any, roots: Any, level: int, column: int, response: int, is_kept: bool, variance: float
+    factors: Floats, roots: Floats, level: int, column: int, response: int, is_kept: bool, variance: float
 ) -> None:
     """Extend a root by a column's coefficient, which is linear in the later ones, plus an error of its own."""
     place = response - column
@@ -157,7 +157,7 @@ def _substitute(
 
 
 @helper(allocates=False)
-def _merge(roots: Any, sums: Any, shares: Any, level: int, first: int, response: int, estimates: bool) -> None:
+def _merge(roots: Floats, sums: Floats, shares: Floats, level: int, first: int, response: int, estimates: bool) -> None:
     """Pool the models of a node's child with those that it has already."""
     child = level + 1
     side = response - first + 1 if estimates else 0
@@ -203,7 +203,7 @@ def _merge(roots: Any, sums: Any, shares: Any, level: int, first: int, response:
 
 
 @helper(allocates=False)
-def _replace_worst(heap: Any, codes: Any, value: float, rss: float, size: int, code: int) -> None:
+def _replace_worst(heap: Floats, codes: Ints, value: float, rss: float, size: int, code: int) -> None:
     place = 0
     while 2 * place + 1 < len(codes):
         below = 2 * place + 1

@@ -1,6 +1,5 @@
 """What is kept of many weighted models: sums that can be pooled, and the best few."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,10 +43,6 @@ def pool(stack: Mixture) -> Mixture:
     return Mixture(top + np.log(total), *means, parameters, root)  # type: ignore[call-arg]
 
 
-def stacked(mixtures: Sequence[Mixture]) -> Mixture:
-    return Mixture(*map(np.array, zip(*mixtures)))
-
-
 class Leaders(NamedTuple):
     """Some models: their terms, in a row for each, and their criteria."""
 
@@ -71,7 +66,8 @@ class Weighed(NamedTuple):
 
     def joined(self, other: "Weighed", keep: int) -> "Weighed":
         leaders = Leaders(*map(np.concatenate, zip(self.leaders, other.leaders)))
-        return Weighed(self.count + other.count, pool(stacked([self.mixture, other.mixture])), leaders.best(keep))
+        stack = Mixture(*map(np.array, zip(self.mixture, other.mixture)))
+        return Weighed(self.count + other.count, pool(stack), leaders.best(keep))
 
 
 class Request(NamedTuple):

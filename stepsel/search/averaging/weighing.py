@@ -58,19 +58,19 @@ class Weigher:
     def is_quick(self) -> bool:
         return self.count <= 2 ** self._limits[1]
 
-    def refusal(self, advice: str) -> ScopeError:
+    def every_model(self, advice: str) -> Weighed:
+        """The advice goes with the refusal, if there are too many."""
+        if self.is_possible:
+            return self._enumerated(self._request)
         most = self._limits[0]
         count = f"{self.count:,}" if self.count <= 2 ** _UPDATED[0] else f"more than {2 ** _UPDATED[0]:,}"
         reason = f"for {self._space.family.name}"
         if self._limits == _SINGLE:
             reason = "when, as here, each must be fitted on its own"
-        return ScopeError(
+        raise ScopeError(
             f"The scope has {count} models, and at most {2**most:,} ({most} terms without interactions) can be "
             f"weighed {reason}. {advice}"
         )
-
-    def every_model(self) -> Weighed:
-        return self._enumerated(self._request)
 
     def within(self, margin: float) -> Weighed:
         """Only the models whose criterion is within the margin of the best."""
@@ -129,11 +129,9 @@ class Averaging(Selector):
         weigher = Weigher(space, self.criterion, request)
         if self.margin is not None:
             return weigher.within(self.margin)
-        if not weigher.is_possible:
-            raise weigher.refusal(
-                "Give margin=, such as margin=6, to average only the models near the best, or force or leave out terms."
-            )
-        return weigher.every_model()
+        return weigher.every_model(
+            "Give margin=, such as margin=6, to average only the models near the best, or force or leave out terms."
+        )
 
 
 def averaged(space: Space, weighed: Weighed) -> Selection:

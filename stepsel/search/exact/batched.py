@@ -44,7 +44,7 @@ class BatchedSearch:
         smallest = space.rank_of(int(space.layout.widths[lattice.required].sum()))
         stack = [_Branch(0, lattice.upper, smallest, smallest + sum(self._ranks), -np.inf)]
         room = min(batch_size(space), _BATCH)
-        while stack and not self._runner.is_stopped:
+        while stack and not self._runner.should_stop():
             batch: list[_Branch] = []
             while stack and len(batch) < room:
                 branch = stack.pop()
@@ -65,7 +65,7 @@ class BatchedSearch:
         (deviance,) = self._fit(model[None])
         dropped: list[int] = []
         while len(terms := np.flatnonzero(scope.movable(model[None])[0] & model)):
-            if self._runner.is_stopped:
+            if self._runner.should_stop():
                 break
             smaller = np.tile(model, (len(terms), 1))
             smaller[np.arange(len(terms)), terms] = False

@@ -1,7 +1,7 @@
 """Exact search: what to look for, by which route, and the winners in order."""
 
 import math
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -102,7 +102,8 @@ def _search(plan: ExactPlan, space: Space, per_size: int) -> Found:
     _check_smallest(plan, space, least)
     unit = space.problem.unit if has_kernel else 1.0
     shortlist = Shortlist(_goal(plan, space, per_size, np.maximum(np.arange(sizes), least), unit), largest)
-    with Runner(shortlist.signals, time_limit=plan.time_limit, n_jobs=plan.n_jobs, progress=plan.progress) as runner:
+    runner = Runner(shortlist.signals, time_limit=plan.time_limit, n_jobs=plan.n_jobs, progress=plan.progress)
+    with closing(runner):
         if submodels is not None:
             BatchedSearch(space, submodels, shortlist, runner).run()
         elif not has_kernel:

@@ -1,9 +1,8 @@
 """The compiled kernel for when bounds cannot help: PRESS, held-out error, and more columns than rows."""
 
-from typing import Any
-
 import numpy as np
 
+from stepsel.arrays import Floats, Ints, Mask
 from stepsel.compiled import kernel
 from stepsel.search.exact.shelving import record
 from stepsel.search.exact.shortlist import NODES, STOP, Board, Shelf
@@ -12,19 +11,19 @@ from stepsel.tolerances import FULL_LEVERAGE, SAME_ARITHMETIC
 
 @kernel(allocates=False)
 def enumerate_models(
-    vectors: Any,
+    vectors: Floats,
     fitted_on: int,
-    floors: Any,
-    leverages: Any,
+    floors: Floats,
+    leverages: Floats,
     base_size: int,
-    starts: Any,
+    starts: Ints,
     forced: int,
-    contains: Any,
-    is_margin: Any,
+    contains: Mask,
+    is_margin: Mask,
     perfect: float,
-    upcoming: Any,
-    sizes: Any,
-    present: Any,
+    upcoming: Ints,
+    sizes: Ints,
+    present: Mask,
     board: Board,
     shelf: Shelf,
 ) -> None:

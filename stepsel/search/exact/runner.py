@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, Self
+from typing import Any
 
 from stepsel.arrays import Floats
 from stepsel.progress import PATIENCE, progress_bar
@@ -21,10 +21,7 @@ class Runner:
         self._started = time.monotonic()
         self._bar: Any = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
 
@@ -32,8 +29,7 @@ class Runner:
         """Compiling is not searching."""
         self._started += seconds
 
-    @property
-    def is_stopped(self) -> bool:
+    def should_stop(self) -> bool:
         """Also moves the clock and the bar on."""
         elapsed = time.monotonic() - self._started
         if self._time_limit is not None and elapsed > self._time_limit:
@@ -58,7 +54,7 @@ class Runner:
                 futures = [pool.submit(when_all_started, job) for job in jobs]
                 all_started.set()
                 while wait(futures, timeout=0.02).not_done:
-                    _ = self.is_stopped
+                    self.should_stop()
             except BaseException:
                 self._signals[STOP] = 1
                 all_started.set()

@@ -11,6 +11,7 @@ from stepsel.formula.scope import Scope
 from stepsel.linalg.solution import Solution
 from stepsel.search.exact.runner import Runner
 from stepsel.search.exact.shortlist import NODES, Shortlist
+from stepsel.tolerances import ALIASED_HANDICAP
 
 
 class Node(NamedTuple):
@@ -58,7 +59,7 @@ def search_tree(space: Space, shortlist: Shortlist, runner: Runner, judge: Calla
         smallest = least_size(space, node.fixed)
         if not shortlist.could_improve(node.bound, smallest, shortlist.largest):
             continue
-        if not is_first and runner.is_stopped:
+        if not is_first and runner.should_stop():
             shortlist.leave_open(node.bound, smallest, shortlist.largest)
             continue
         is_first = False
@@ -71,7 +72,10 @@ def search_tree(space: Space, shortlist: Shortlist, runner: Runner, judge: Calla
         fixed[[verdict.term, *inner[outer == verdict.term]]] = True
         present[[verdict.term, *outer[inner == verdict.term]]] = False
         without = Node(node.fixed, present, max(verdict.bound, verdict.bound_without), node.handicap)
-        stack += [without, Node(fixed, node.present, verdict.bound, node.handicap + 1e-11 * verdict.is_aliased)]
+        stack += [
+            without,
+            Node(fixed, node.present, verdict.bound, node.handicap + ALIASED_HANDICAP * verdict.is_aliased),
+        ]
 
 
 def least_size(space: Space, fixed: Mask) -> int:

@@ -13,13 +13,13 @@ import numpy as np
 
 from stepsel.arrays import Floats, Ints
 from stepsel.compiled import helper, kernel
+from stepsel.tolerances import LASSO_DAMPING
 
 _MOST_SWEEPS = 20_000
 # A large problem that a few sweeps have not settled is ill-conditioned, and then longer steps pay. Any below 2 descend.
 _OVERSHOOT = 1.5
 _PLAIN_SWEEPS = 1
 _MANY = 300
-_DAMPING = 1e-13  # as a share of the diagonal, so that a singular Hessian has a factor
 
 
 @kernel(allocates=False)
@@ -264,7 +264,7 @@ def _solve(triangle: Floats, right: Floats, count: int) -> None:
         for column in range(number):
             row[column] = (row[column] - _inner(row, triangle[column], 0, column)) / triangle[column, column]
         pivot = row[number] - _inner(row, row, 0, number)
-        row[number] = math.sqrt(abs(pivot) + _DAMPING * row[number]) if row[number] > 0 else np.inf
+        row[number] = math.sqrt(abs(pivot) + LASSO_DAMPING * row[number]) if row[number] > 0 else np.inf
         right[number] = (right[number] - _inner(row, right, 0, number)) / row[number]
     for number in range(count - 1, -1, -1):
         row = triangle[number]

@@ -11,9 +11,19 @@ from stepsel.fitting.newton import diagonal_sizes
 from stepsel.search.penalised.loss import REPORTED, Precision, Refit, Rows
 from stepsel.search.penalised.penalised_groups import Axes, Groups
 from stepsel.search.penalised.penalty import Penalty
-from stepsel.tolerances import ALIASING, LASSO_LARGEST_LAMBDA, PERFECT, SAME_ARITHMETIC
+from stepsel.tolerances import (
+    ALIASING,
+    LASSO_LARGEST_LAMBDA,
+    LASSO_NO_CURVATURE,
+    LASSO_PILOT_RIDGE,
+    LASSO_SMALLEST_LAMBDA,
+    PERFECT,
+    SAME_ARITHMETIC,
+)
 
 _LAMBDAS = 100
+_LAST = 1e-4  # of the default λs, as a share of the first
+_LAST_IF_WIDE = 1e-2
 _LEAST_ALPHA = 1e-3  # no λ makes a ridge fit zero; as in glmnet, its path starts where this mixture's would
 _WINDOW = 8  # λs that are solved on the working set before the other groups are checked, all in one product
 
@@ -58,7 +68,7 @@ class Solver:
     def default_lambdas(self, *, is_wide: bool) -> Floats:
         """As glmnet's, but that a ridge path goes on until its fit is nearly the unpenalised one."""
         pull = self.loss.unit * max(self._pull, PERFECT)
-        last = pull * (1e-2 if is_wide else 1e-4) / (self._alpha if self._alpha >= 0.1 else 1)
+        last = pull * (_LAST_IF_WIDE if is_wide else _LAST) / (self._alpha if self._alpha >= 0.1 else 1)
         return np.geomspace(pull / max(self._alpha, _LEAST_ALPHA), last, _LAMBDAS)
 
     def solve(self, lambdas: Floats, most_terms: float) -> Floats:
@@ -101,8 +111,8 @@ class Solver:
         return int(np.count_nonzero(self._penalty.norms(point)[self.loss.free :]))
 
     def _tolerances(self, entries: int, lambdas: Floats) -> Floats:
-        scale = self.loss.largest_score or self._pull
-        return self._precision.slack(entries) * np.clip(lambdas, 1e-5 * self._pull, LASSO_LARGEST_LAMBDA * scale)
+        most = LASSO_LARGEST_LAMBDA * (self.loss.largest_score or self._pull)
+        return self._precision.slack(entries) * np.clip(lambdas, LASSO_SMALLEST_LAMBDA * self._pull, most)
 
     def _follow(self, groups: Ints, point: Floats, lambdas: Floats) -> Floats:
         entries = self._penalty.entries(groups)
@@ -149,7 +159,7 @@ def _shrunken_rank(hessian: Floats, total: Floats) -> float:
     """The trace of `hessian` over `total`, to which a direction that neither has adds nothing."""
     sizes = diagonal_sizes(total)
     scale = np.outer(sizes, sizes)
-    return float(np.trace(np.linalg.solve(total / scale + 1e-11 * np.eye(len(sizes)), hessian / scale)))
+    return float(np.trace(np.linalg.solve(total / scale + LASSO_NO_CURVATURE * np.eye(len(sizes)), hessian / scale)))
 
 
 def _relative_sizes(rows: Rows, axes: Axes) -> Floats:
@@ -168,7 +178,7 @@ def _relative_sizes(rows: Rows, axes: Axes) -> Floats:
     curvature = np.diagonal(loss.hessian(entries, start))[loss.free :].sum() / max(
         axes.ranks.sum() * rows.predictors, 1
     )
-    lambdas = curvature * np.geomspace(max(crowding, 1), crowding if crowding > 0.5 else 1e-9, 4)
+    lambdas = curvature * np.geomspace(max(crowding, 1), crowding if crowding > 0.5 else LASSO_PILOT_RIDGE, 4)
     pull = np.abs(loss.scores(start[None])).max(initial=0)
     points = loss.follow(entries, start, penalty, lambdas * [8, 4, 2, 1], np.full(4, REPORTED.slack(0) * pull))
     if not len(points):
@@ -178,7 +188,7 @@ def _relative_sizes(rows: Rows, axes: Axes) -> Floats:
     return np.maximum(sizes / (sizes.max() or 1), ALIASING)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Path:
     """The fits at some λs. `failed_at` is the next one, if no fit was found there."""
 

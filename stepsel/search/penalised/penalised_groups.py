@@ -21,7 +21,7 @@ def runs(firsts: Ints, sizes: Ints) -> Ints:
     return np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Groups:
     """Group 0 has the columns of the `forced` terms, and may be empty. Each other group stands for one of `terms`.
 
@@ -80,7 +80,7 @@ class Groups:
         return included
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Axes:
     """Orthonormal axes for each group in turn, as `vectors` in a problem's coordinates. An aliased column's is zero.
 

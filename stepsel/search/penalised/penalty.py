@@ -9,7 +9,7 @@ from stepsel.arrays import Floats, Ints
 from stepsel.search.penalised.penalised_groups import runs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Penalty:
     """At λ, a group b of consecutive parameters costs λ (`lengths` ‖b‖ + `squares` ‖b‖² / 2)."""
 
