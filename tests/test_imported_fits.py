@@ -128,3 +128,9 @@ def test_a_negative_binomial_that_statsmodels_has_no_errors_for_gets_the_poisson
 def test_a_poisson_fit_with_t_tests_is_warned_of_overdispersion(data):
     with pytest.warns(UserWarning, match="overdispersed"):
         step(SAME["t tests"](data), trace=False)
+
+
+def test_a_search_goes_on_past_a_model_that_statsmodels_cannot_fit(data):
+    fitted = sm.GeneralizedPoisson.from_formula("n ~ 0 + z", data).fit(disp=0)
+    with pytest.warns(UserWarning, match="z"):
+        assert step(fitted, k=1e4, trace=False).terms == ["z"]

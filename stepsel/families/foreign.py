@@ -104,7 +104,7 @@ class Foreign(Family):
         try:
             results = self.twin(sample, coordinates.design(sample).dense().T)
             root = inverse_root(np.linalg.inv(results.cov_params()))[0]
-        except (ValueError, np.linalg.LinAlgError) as error:
+        except (ValueError, IndexError, np.linalg.LinAlgError) as error:  # as for a model without coefficients
             raise FitError(f"statsmodels cannot fit the model: {error}") from error
         if not np.isfinite(results.llf):
             raise FitError("statsmodels cannot fit the model: its likelihood is not finite.")

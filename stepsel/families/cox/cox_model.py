@@ -161,7 +161,7 @@ class CoxModel(Model):
         """
         if (count := len(new_rows(self.spec, newdata).index)) > MOST_CURVES:
             raise StepselError(f"A plot holds up to {MOST_CURVES} curves, and newdata has {count} rows. Pass a few.")
-        curves = self.predict(newdata, type="survival", interval="confidence", level=level or 0.95)
+        curves = self.predict(newdata, type="survival", interval="confidence", level=0.95 if level is None else level)
         if lacking := curves.index[curves["fit"].isna().all(axis=1)].tolist():
             warn(f"The rows labelled {listing(lacking)} have missing values, and so no curve.", MissingDataWarning)
         return plot_curves(curves, min(self.baseline.times.min(), 0), level is not None, ax)

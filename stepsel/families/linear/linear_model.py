@@ -114,6 +114,8 @@ class LinearModel(Model):
 
     def _new_weights(self, rows: NewRows, weights: Any) -> Any:
         if rows.frame is None:
+            if weights is not None:
+                raise DataError("weights= goes with newdata; the model's own rows already have theirs.")
             return self.spec.sample("predict").prior_weights
         if weights is not None:
             numbers = numbers_for(weights, "weights", rows.frame)

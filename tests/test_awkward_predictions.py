@@ -1,11 +1,11 @@
-"""A GLM's intervals and starting values, where the link or the formula makes them awkward."""
+"""Intervals and starting values, where the link, the formula or the weights make them awkward."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from stepsel import glm
+from stepsel import StepselError, glm, lm
 
 
 @pytest.fixture
@@ -37,3 +37,8 @@ def test_an_interval_stops_where_the_predictor_would_cross_zero(data, response, 
 def test_start_has_no_intercept_where_factors_are_absorbed(data):
     expected = glm("n ~ x + factor(g)", data, "poisson").params["x"]
     assert_allclose(glm("n ~ x | g", data, "poisson", start=[0.5]).params, expected)
+
+
+def test_weights_for_the_fits_own_rows_are_not_ignored_in_silence(data):
+    with pytest.raises(StepselError, match="weights= goes with newdata"):
+        lm("cost ~ x", data).predict(interval="prediction", weights=2)
