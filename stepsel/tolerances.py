@@ -87,6 +87,12 @@ WHOLE_COUNT = 1e-3
 BOUND_SLACK = 1e-7
 # A step is accepted if the deviance falls by this share of what its slope promises: Armijo's rule, at its usual value.
 SUFFICIENT_FALL = 1e-4
+# A predicted fall below this share of the deviance is the square of the score's rounding, however long the step.
+NO_FALL = 1e8 * EPS**2
+# Below this share of the deviance a fall can be lost in the rounding of its terms, and a step is judged by the slope.
+HIDDEN_FALL = 1e-6
+# An absorbed effect runs away if its step is above this share of the largest effect though the deviance is flat.
+RUNNING_EFFECT = 1e-3
 # A fit that runs away is separated if a coefficient has this share of its step. If not, only an extra parameter runs.
 RUNNING_COEFFICIENT = 1e-5
 # A fit whose curvature is below this share of its neighbour's may be running away, and is left to Newton's method.

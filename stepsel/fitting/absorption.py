@@ -10,7 +10,7 @@ from stepsel.linalg.groups import Groups, GroupSolver
 from stepsel.sources.designs import groups_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Effects:
     """`values` has an effect for each level of each absorbed factor, which adds to the fit's centred predictor.
 

@@ -16,7 +16,7 @@ from stepsel.sources.designs import lay_out
 from stepsel.tolerances import INFLATION_FOR_FITS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Coordinates:
     """A constant, if the model has one, and those of the blocks' columns that are `kept`, centred and scaled.
 

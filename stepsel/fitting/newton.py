@@ -15,10 +15,20 @@ from stepsel.arrays import Floats
 from stepsel.fitting.fit import State
 from stepsel.fitting.objective import Objective, Surface
 from stepsel.linalg.solution import invert_triangle
-from stepsel.tolerances import BOUND_SLACK, DEVIANCE_NOISE, EPS, FLAT, RUNNING_COEFFICIENT, SMALL_STEP, SUFFICIENT_FALL
+from stepsel.tolerances import (
+    BOUND_SLACK,
+    DEVIANCE_NOISE,
+    EPS,
+    FLAT,
+    HIDDEN_FALL,
+    NO_FALL,
+    RUNNING_COEFFICIENT,
+    SMALL_STEP,
+    SUFFICIENT_FALL,
+)
 
+STEP_SHARES = [*(2.0**-n for n in range(7)), *(8.0**-n for n in range(3, 76))]  # tried in turn, until one pays
 _MOST_ITERATIONS = 200
-_MOST_SHORTENINGS = 80
 _MOST_DOUBLINGS = 30
 _FEW_COLUMNS = 10  # so few that a fit without each of them costs little
 _MOST_COLLISIONS = 6  # steps that left the predictors' range; after so many the optimum is probably on its edge
@@ -143,7 +153,7 @@ def _iterate(surface: Surface, parameters: Floats, most_collisions: float = _MOS
         size = abs(deviance) + likelihood.floor
         length = np.abs(step).max(initial=0)
         is_flat = is_minimum and fall <= FLAT * size
-        is_tiny = length <= SMALL_STEP * np.abs(parameters).max(initial=0) or fall <= EPS**2 * 1e8 * size
+        is_tiny = length <= SMALL_STEP * np.abs(parameters).max(initial=0) or fall <= NO_FALL * size
         if is_flat and is_tiny:
             if not likelihood.has_limits or np.isfinite(surface.evaluate((parameters + step)[None])[0][0]):
                 parameters = parameters + step
@@ -175,19 +185,17 @@ def _line_search(
     surface: Surface, parameters: Floats, step: Floats, ceiling: float, fall: float, size: float
 ) -> tuple[Floats, float, Floats, bool] | None:
     """Shorten a step until it pays. Returns the point, its deviance and score, and whether a trial left the range."""
-    share = 1.0
     has_collided = False
-    for attempt in range(_MOST_SHORTENINGS):
+    for share in STEP_SHARES:
         trial = parameters + share * step
         (deviance,), (score,) = surface.evaluate(trial[None])
         has_collided |= not math.isfinite(deviance)
         # Near the optimum a deviance's rounding can hide the fall, while the slope along the step still shows it.
         is_nearer = (
-            fall < 1e4 * FLAT * size and deviance < ceiling + fall + FLAT * size and abs(score @ step) < fall / 2
+            fall < HIDDEN_FALL * size and deviance < ceiling + fall + FLAT * size and abs(score @ step) < fall / 2
         )
         if deviance <= ceiling - SUFFICIENT_FALL * share * fall or is_nearer:
             return trial, float(deviance), score, has_collided
-        share /= 2 if attempt < 6 else 8
     return None
 
 

@@ -36,7 +36,7 @@ class Surface(Protocol):
         """The same with a `Barrier` at the likelihood's limits, which fades at the distance of these parameters."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Plane:
     """A surface at the parameters `origin + u @ axes`, as a function of u."""
 

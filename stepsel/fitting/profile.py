@@ -17,16 +17,19 @@ from stepsel.fitting.absorption import Effects
 from stepsel.fitting.barrier import Barrier
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.likelihood import Likelihood
+from stepsel.fitting.newton import STEP_SHARES
 from stepsel.fitting.objective import RowObjective
 from stepsel.linalg.design_matrix import ALL, DesignMatrix
 from stepsel.linalg.elimination import Elimination
 from stepsel.linalg.groups import Groups, GroupSolver, PartialledMatrix
-from stepsel.tolerances import DEVIANCE_NOISE, INFLATION_FOR_FITS, SUFFICIENT_FALL
+from stepsel.tolerances import DEVIANCE_NOISE, INFLATION_FOR_FITS, RUNNING_EFFECT, SUFFICIENT_FALL
 
 _MOST_ITERATIONS = 100
-_SHARES = np.append(0.5 ** np.arange(6), 0.125 ** np.arange(2, 20))  # of a step, tried in turn
+_MOST_SHORTENINGS = 24
 _MOST_STRIDE = 8  # Newton steps taken as one, by a level whose effect is on its way to infinity
 _REMEMBERED = 4
+_RIDGE = 1e-8  # a share of the mean curvature, which gives a level that has none a step of finite length
+_NO_SCORE = 1e-100  # below this, a level's score has underflowed along with its curvature
 _STEP_RESIDUAL = 1e-3  # a step that is found by iteration may leave this share of the score to the next
 
 
@@ -38,7 +41,7 @@ class Profile(NamedTuple):
     runs_away: bool = False
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Guess:
     """The effects are near `effects` less the coefficients times `loadings`."""
 
@@ -146,19 +149,20 @@ class ProfileObjective(RowObjective):
             curvatures = likelihood.curvatures(predictors, extras, ALL)[0, 0]
             solver = GroupSolver(groups, curvatures)
             is_minimum = solver.totals.min() >= 0
-            if not is_minimum or (solver.totals[np.abs(sums) > 1e-100] == 0).any():
-                solver = GroupSolver(groups, np.abs(curvatures) + 1e-8 * (np.abs(curvatures).mean() or 1))
+            if not is_minimum or (solver.totals[np.abs(sums) > _NO_SCORE] == 0).any():
+                solver = GroupSolver(groups, np.abs(curvatures) + _RIDGE * (np.abs(curvatures).mean() or 1))
             step = solver.solve(sums[None], size, _STEP_RESIDUAL)[0]
             fall = float(step @ sums)
             if is_minimum and abs(fall) <= DEVIANCE_NOISE * size:
-                is_long = np.abs(step) > 1e-3 * np.abs(effects).max()
+                is_long = np.abs(step) > RUNNING_EFFECT * np.abs(effects).max()
                 return Profile(
                     effects if likelihood.has_limits else effects + step, is_settled=True, runs_away=bool(is_long.any())
                 )
             repeats = (step * previous > 0.8 * previous**2) & (step * previous < 1.25 * previous**2)
             stride = np.where(repeats, np.minimum(2 * stride, _MOST_STRIDE), 1)
             previous = step
-            trials = chain([self._damped(step) * stride], (step * share for share in _SHARES)) if fall > 0 else []
+            shortened = (step * share for share in STEP_SHARES[:_MOST_SHORTENINGS])
+            trials = chain([self._damped(step) * stride], shortened) if fall > 0 else []
             for trial in trials:
                 moved = evaluate(effects + trial)
                 if moved[0] <= deviance + DEVIANCE_NOISE * size - SUFFICIENT_FALL * abs(trial @ sums):

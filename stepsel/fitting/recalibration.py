@@ -80,9 +80,8 @@ def _by_likelihood(
         rows = np.arange(len(sample)) if counts is None else np.repeat(np.arange(len(sample)), counts[lane].astype(int))
         own = sample if counts is None else sample.take(rows)
         design = DenseMatrix(np.vstack([np.ones(len(rows)), columns[lane][:, rows]]))
-        found[lane] = _alone(
-            RowObjective(family.likelihood_on(own), design, own.offset, True), start[lane], moves[lane]
-        )
+        whole = RowObjective(family.likelihood_on(own), design, own.offset, has_constant=True)
+        found[lane] = _alone(whole, start[lane], moves[lane])
     return found
 
 
@@ -113,7 +112,7 @@ def _alone(whole: RowObjective, start: Floats, moves: Mask) -> Floats:
     return found
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class _OwnColumns:
     """For each lane, a constant and a column of its own."""
 

@@ -32,9 +32,9 @@ class Groups:
         self.size = ends[-1]
         self.rows = len(codes[0])
 
-    def sums(self, values: Floats) -> Floats:
+    def sums(self, values: Floats, rows: slice = ALL) -> Floats:
         """D' v for each row v of `values`, where D has the dummies."""
-        return np.hstack([sum_by(codes, count, values) for codes, count in zip(self.codes, self.counts)])
+        return np.hstack([sum_by(codes[rows], count, values) for codes, count in zip(self.codes, self.counts)])
 
     def sums_of(self, design: DesignMatrix, weights: Floats) -> Floats:
         """X' W D."""
@@ -233,8 +233,7 @@ class PartialledMatrix(DesignMatrix):
         return self.design.combine(coefficients, rows) - self.groups.spread(coefficients @ self.loadings, rows)
 
     def project(self, values: Floats, rows: slice = ALL) -> Floats:
-        sums = [sum_by(codes[rows], count, values) for codes, count in zip(self.groups.codes, self.groups.counts)]
-        return self.design.project(values, rows) - np.hstack(sums) @ self.loadings.T
+        return self.design.project(values, rows) - self.groups.sums(values, rows) @ self.loadings.T
 
     def by_group(self, codes: Ints, count: int, weights: Floats) -> Floats:
         sums = self.design.by_group(codes, count, weights)

@@ -18,14 +18,11 @@ class Layout:
         for width in sorted(set(self.widths.tolist()) - {0}):
             (terms,) = (self.widths == width).nonzero()
             self.groups.append((terms, self.starts[terms, None] + np.arange(width)))
-        self._ends = self.starts + self.widths
-        self._is_one_to_one = bool((self.widths == 1).all())
 
     def of(self, term: int) -> Ints:
-        return np.arange(self.starts[term], self._ends[term])
+        return np.arange(self.starts[term], self.starts[term] + self.widths[term])
 
     def columns(self, model: Sequence[int]) -> Ints:
-        if self._is_one_to_one:
-            return np.array(model, int)
-        widths = self.widths[list(model)]
-        return np.repeat(self.starts[list(model)] - (np.cumsum(widths) - widths), widths) + np.arange(widths.sum())
+        terms = np.asarray(model, int)
+        widths = self.widths[terms]
+        return np.repeat(self.starts[terms] - (widths.cumsum() - widths), widths) + np.arange(widths.sum())

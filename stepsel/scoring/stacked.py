@@ -18,7 +18,7 @@ from stepsel.sources.base import Source
 from stepsel.tolerances import INFLATION_FOR_RANKING
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class StackedContext:
     family: Family
     source: Source

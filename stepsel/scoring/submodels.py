@@ -77,7 +77,7 @@ class Submodels:
         """Each model's parameters, the root of their covariance, and its dispersion, laid out as the upper `Fit`'s."""
         space = self._space
         upper = self._upper
-        is_free = self._upper.freed_by(masks)
+        is_free = upper.freed_by(masks)
         information = upper.objective.informations(points.parameters)
         both = is_free[:, :, None] & is_free[:, None]
         information = np.where(both, information, np.eye(is_free.shape[1]))
