@@ -83,7 +83,7 @@ def plot_intervals(tables: Mapping[str, pd.DataFrame], ax: Any) -> Any:
     margins = (naive["upper"] - naive["lower"]) / 2
     scaled = {name: table[["estimate", "lower", "upper"]].div(margins, axis=0) for name, table in tables.items()}
     reach = 4 * np.nanmax(next(iter(scaled.values())).abs().to_numpy(), initial=1)
-    clipped = {name: table.clip(-reach, reach) for name, table in scaled.items()}
+    clipped = {name: table.clip(-2 * reach, 2 * reach) for name, table in scaled.items()}
     ax = draw_paired_intervals(clipped, "Coefficient, in its naive margins of error", ax)
     ax.set_xlim(*np.clip(ax.get_xlim(), -reach, reach))
     return ax
