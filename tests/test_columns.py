@@ -1,6 +1,8 @@
 """How columns are read: the order of levels, dates and durations, and tables that are not pandas'."""
 
 import datetime
+import re
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -127,3 +129,41 @@ def test_an_unused_column_is_never_converted(data):
 def test_an_arrow_table_from_pandas_keeps_its_index(data, index):
     data = data[["y", "x1", "g"]].set_axis(index)
     pd.testing.assert_series_equal(lm("y ~ .", pa.table(data)).resid, lm("y ~ .", data).resid)
+
+
+@pytest.mark.parametrize("option", ["weights", "offset", "subset"])
+def test_a_frame_of_one_column_aligns_by_index(data, option):
+    column = data["x2"] > 0 if option == "subset" else data["days"] + 1
+    shuffled = column.to_frame().sample(frac=1, random_state=0)
+    np.testing.assert_allclose(*(lm("y ~ x1", data, **{option: given}).params for given in (shuffled, column.values)))
+
+
+def test_masked_entries_are_missing(data):
+    masked = np.ma.masked_array(data["days"] + 1, np.arange(80) < 5)
+    rest = data.iloc[5:].assign(plain=data["days"] + 1)
+    np.testing.assert_allclose(lm("y ~ x1", data, weights=masked).params, lm("y ~ x1", rest, weights="plain").params)
+    for formula in ("y ~ {}", "y ~ I(x1 * {})"):
+        np.testing.assert_allclose(lm(formula.format("masked"), data).params, lm(formula.format("plain"), rest).params)
+
+
+@pytest.mark.parametrize("values", [(Decimal("1.5"), 0, 2.5, None), (1.5, 0, 2.5, pd.NaT), (True, 0, 2.5, None)])
+def test_numbers_of_mixed_types_are_numbers(data, values):
+    plain = np.resize([*map(float, values[:3]), np.nan], 80)
+    mixed = pd.Series(values * 20, dtype=object)
+    np.testing.assert_allclose(*(lm("y ~ v", data.assign(v=column)).params for column in (mixed, plain)))
+
+
+@pytest.mark.parametrize("option", ["weights", "subset", "cluster"])
+def test_a_ragged_list_is_refused(data, option):
+    with pytest.raises(DataError, match=f"{option} must give one number or label for each row"):
+        lm("y ~ x1", data, **{option: [[1], [1, 2]]})
+
+
+@pytest.mark.parametrize(
+    ("option", "text"),
+    [("cluster", "~firm"), ("cluster", "firm + year"), ("cluster", "firm^year"), ("weights", "~firm")],
+)
+def test_an_option_written_as_an_r_formula_is_not_taken_for_arithmetic(data, option, text):
+    panel = data.assign(firm=np.arange(80) // 8, year=np.arange(80) % 8)
+    with pytest.raises(DataError, match=f"{option} .* got '{re.escape(text)}'"):
+        lm("y ~ x1", panel, **{option: text})

@@ -287,3 +287,9 @@ def test_partitions_that_change_between_passes_are_refused(tmp_path):
 def test_means_without_spreads_are_refused():
     with pytest.raises(DataError, match="means need sds"):
         Moments.from_correlation([[1, 0.5], [0.5, 1]], nobs=9, means=[3, 40], names=["x", "y"])
+
+
+def test_a_search_among_a_columns_values_is_not_made_partition_by_partition():
+    table = dd.from_pandas(simple().round(1), npartitions=4)
+    with pytest.raises(DataError, match="may depend on other rows"):
+        lm("y ~ I(x1 %in% x2)", table)

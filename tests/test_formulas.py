@@ -30,6 +30,7 @@ def data():
         ("a:b + b + a", "b a a:b"),
         ("b + a + a:b", "b a b:a"),
         ("-a + b", "b"),
+        ("a + + b + - - c + + - a", "b c"),
         ("I(a^2) + I(a ** 2) + `b`", "I(a^2) b"),
     ],
 )
@@ -209,3 +210,40 @@ def test_any_string_gives_a_model_or_a_stepsel_error(start, rest):
 
 
 FUZZED = simple(20).assign(z=lambda data: np.exp(data.x4))
+
+
+def test_another_frame_is_aligned_by_its_index(data):
+    other = data.sample(frac=1, random_state=0)  # noqa: F841
+    np.testing.assert_allclose(lm("y ~ I(x2 * other.x1)", data).params, lm("y ~ I(x2 * x1)", data).params)
+
+
+@pytest.mark.parametrize("call", ["x1.groupby(x2 > 0).expanding().mean()", "running(x1, x2 > 0)"])
+def test_a_result_in_another_order_is_refused_until_it_is_put_back(data, call):
+    def running(x, group):
+        return x.groupby(group).expanding().mean()
+
+    data = data.assign(plain=running(data["x1"], data["x2"] > 0).droplevel(0), group=data["x2"] > 0)
+    with pytest.raises(FormulaError, match="another order"):
+        lm(f"y ~ I({call})", data)
+    put_back = "I(x1.groupby(group).expanding().mean().sort_index(level=-1))"
+    np.testing.assert_allclose(lm(f"y ~ {put_back}", data).params, lm("y ~ plain", data).params)
+
+
+def test_a_bound_may_be_an_iterator(data):
+    result = step(lm("y ~ x1 + x4", data), {"lower": iter(["x4"])}, k=1e6, trace=False)
+    assert result.terms == ["x4"]
+
+
+@pytest.mark.parametrize(
+    ("contrast", "message"),
+    [
+        ("c(-1, 0, 1)", "must be a matrix"),
+        ("cbind(c(-1, NA, 1))", "must be finite"),
+        ("base = 'b'", "a level's position"),
+        ("base = 1.5", "a level's position"),
+        ("cbind(c(-1, 0, 1), c(1, -2, 1)), 1", "how.many go with"),
+    ],
+)
+def test_contrasts_that_cannot_be_used_are_refused(data, contrast, message):
+    with pytest.raises(StepselError, match=message):
+        lm(f"y ~ C(g, {contrast})", data.assign(g=np.resize(list("abc"), 80))).fittedvalues  # noqa: B018

@@ -223,3 +223,10 @@ def test_a_file_that_lacks_a_variable_is_refused_on_loading(path):
     edit(path, lambda saved: saved["predictors"][0]["variables"].clear())
     with pytest.raises(s.SavedModelError, match="edited"):
         s.load(path)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Paris", "dateutil/Europe/Paris", "UTC", "-03:30"])
+def test_levels_that_are_times_load_in_any_kind_of_zone(zone, path):
+    days = pd.date_range("2020-03-28", periods=3, tz=zone)
+    data = pd.DataFrame({"day": days.repeat(2), "y": [0, 2, 3, 5, 8, 10]})
+    assert_allclose(reloaded(s.lm("y ~ C(day)", data), path).predict(data), [1, 1, 4, 4, 9, 9])

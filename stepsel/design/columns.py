@@ -2,9 +2,11 @@
 
 import datetime
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -69,6 +71,10 @@ class Factor:
     def used_levels(self) -> tuple[Any, ...]:
         return tuple(level for level, count in zip(self.levels, self.counts().tolist()) if count)
 
+    def by_level(self, function: Callable[[Any], float]) -> Floats:
+        """Apply a function once to each level. A missing value gives NaN."""
+        return np.asarray(np.array([*map(function, self.levels), np.nan], float)[self.codes])
+
     def as_numbers(self) -> Floats:
         return np.where(self.codes < 0, np.nan, self.codes)
 
@@ -89,8 +95,10 @@ def interpret(column: Any, name: str) -> Values:
         return column
     if isinstance(column, pd.Series) and isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
         return np.asarray(column.values, dtype=float)
+    if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
+        column = column.iloc[:, 0]
     if not isinstance(column, pd.Series | pd.api.extensions.ExtensionArray):
-        array = np.asarray(column)
+        array = as_array(column, name)
         if array.ndim == 2 and array.shape[1] == 1:
             array = array[:, 0]
         if array.dtype.kind in "fiu" or (array.ndim == 2 and array.dtype.kind == "b"):
@@ -111,7 +119,21 @@ def interpret(column: Any, name: str) -> Values:
         return days(times(series))
     if kind == "c" or inferred == "complex":
         raise DataError(f"{name} holds complex numbers. Use their real part or their modulus.")
-    return replace(Factor.of(series, name), declared=False)
+    factor = Factor.of(series, name)
+    if all(isinstance(level, Real | Decimal) for level in factor.levels) and "mixed" in inferred:
+        return factor.by_level(float)  # numbers of several types, as fillna(0) leaves among Decimals
+    return replace(factor, declared=False)
+
+
+def as_array(given: Any, name: str) -> Any:
+    """A masked array's masked entries become missing."""
+    if isinstance(given, np.ma.MaskedArray):
+        gap: Any = np.nan if given.dtype.kind in "fiu" else None
+        return np.where(given.mask, gap, given.data)
+    try:
+        return np.asarray(given)
+    except ValueError as error:
+        raise DataError(f"{name} must give one number or label for each row; its entries differ in length.") from error
 
 
 def logical(truth: Floats) -> Factor:

@@ -1,6 +1,7 @@
 """R's contrasts and patsy's. patsy makes their matrices, and is imported only if one is needed."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,10 @@ class Contrast:
     def __init__(
         self, name: str = "contr.treatment", base: int | None = 1, *, reference: Any = None, how_many: int | None = None
     ) -> None:
+        if not (base is None or (isinstance(base, Real) and base == round(base))):
+            raise ValueError(f"base is a level's position, from 1; got {base!r}")
         self.name = name
-        self.base = base
+        self.base = base and int(base)
         self.reference = reference
         self.how_many = how_many
 
@@ -86,8 +89,12 @@ def contrast_matrix(name: str, contrast: Any, levels: list[Any], *, full: bool) 
 
     try:
         coded = patsy.contrasts.code_contrast_matrix(full, levels, contrast, patsy.Treatment)
+    except IndexError as error:
+        raise DataError(f"The contrasts of {name} must be a matrix with a row for each level.") from error
     except (patsy.PatsyError, AttributeError, TypeError, ValueError) as error:
         raise DataError(f"Cannot code {name}, whose levels are {levels}: {error}") from error
     if len(coded.matrix) != len(levels):
         raise DataError(f"The contrasts of {name} have {len(coded.matrix)} rows for {len(levels)} levels.")
+    if not np.isfinite(coded.matrix).all():
+        raise DataError(f"The contrasts of {name} must be finite numbers.")
     return np.asarray(coded.matrix, float), list(coded.column_suffixes)

@@ -32,7 +32,6 @@ from stepsel.design.portable import Portable
 from stepsel.design.text import check_not_numbers
 from stepsel.design.transforms import Transform
 from stepsel.design.translation import translate
-from stepsel.design.variables import caller_namespace as caller_namespace
 from stepsel.design.vectors import Truth
 from stepsel.errors import DataError, FormulaError, StepselError, suggestion
 
@@ -123,7 +122,7 @@ class Expression:
     @property
     def is_row_by_row(self) -> bool:
         """Say whether each row's value depends on that row alone. A function that finds otherwise refuses a part."""
-        return self._calls_only(ROW_BY_ROW, np.where)
+        return self._calls_only(ROW_BY_ROW, np.where) and not self._translation.reads_whole_column
 
     def _calls_only(self, known: Mapping[str, Any], also: Any = None) -> bool:
         if self._translation.has_attributes or self._translation.binds_names or self.row_data:
@@ -142,7 +141,8 @@ class Expression:
         scope = self._scope(frame, unknown) | inputs
         try:
             with np.errstate(all="ignore"):
-                values = self._as_values(eval(_compiled(self._translation.source), scope), len(frame))
+                result = _in_row_order(eval(_compiled(self._translation.source), scope), frame.index)
+                values = self._as_values(result, len(frame))
         except StepselError:
             raise
         except Exception as error:
@@ -202,7 +202,7 @@ class Expression:
                     f"{self.text} uses {name}, which was no column of the data and was not saved with the model. "
                     f"Add a column named {name!r}, or fit the model again."
                 )
-            elif isinstance(scope[name], pd.Series) and len(scope[name]) == len(frame):
+            elif isinstance(scope[name], pd.Series | pd.DataFrame) and len(scope[name]) == len(frame):
                 scope[name] = aligned(scope[name], frame.index, name)
         for slot in self._translation.functions:
             function = scope[slot]
@@ -211,7 +211,7 @@ class Expression:
             elif slot in self._builtins and self._builtins[slot] not in PATSY_CONTRASTS:
                 scope[slot] = partial(self._call_builtin, slot, function, frame.is_whole and len(frame) > 0)
             else:
-                scope[slot] = partial(_call_foreign, function, python)
+                scope[slot] = partial(_call_foreign, function, python, frame.index)
         return scope
 
     def _remembered(self, rows: int, slot: str, compute: Callable[[], Any]) -> Any:
@@ -282,7 +282,7 @@ def _is_column(item: Any, rows: int) -> bool:
     return isinstance(item, Truth) or (isinstance(item, np.ndarray | pd.Series) and item.shape[:1] == (rows,))
 
 
-def _call_foreign(function: Any, python: Callable[[Any], Any], /, *given: Any, **named: Any) -> Any:
+def _call_foreign(function: Any, python: Callable[[Any], Any], index: pd.Index, /, *given: Any, **named: Any) -> Any:
     """Call numpy's or the caller's own function. Integer columns go as float64, which cannot overflow."""
     if function is np.where and len(given) == 3:
         return ifelse(*given)
@@ -301,4 +301,18 @@ def _call_foreign(function: Any, python: Callable[[Any], Any], /, *given: Any, *
         )
         return pd.Series(vectors.numbers(value)) if is_numeric else value.copy()
 
-    return function(*map(prepared, given), **{name: prepared(value) for name, value in named.items()})
+    result = function(*map(prepared, given), **{name: prepared(value) for name, value in named.items()})
+    return _in_row_order(result, index)
+
+
+def _in_row_order(result: Any, index: pd.Index) -> Any:
+    """Columns go in labelled 0, 1, 2, and results are read by position, so refuse one whose labels were shuffled."""
+    if isinstance(result, pd.Series | pd.DataFrame) and not result.index.equals(index):
+        labels = result.index.get_level_values(-1)
+        is_shuffled = labels.dtype.kind == "i" and not labels.is_monotonic_increasing
+        if is_shuffled and labels.sort_values().equals(pd.RangeIndex(len(index))):
+            raise ValueError(
+                "its rows come back in another order. Add .sort_index(level=-1) to put them back, "
+                "or .to_numpy() to take them as they come"
+            )
+    return result

@@ -18,7 +18,7 @@ from stepsel.design import vectors
 from stepsel.design.columns import Factor
 from stepsel.design.contrasts import R_CONTRASTS, Contrast
 from stepsel.design.portable import Portable
-from stepsel.design.vectors import as_list, as_text, by_level, numbers, vector
+from stepsel.design.vectors import as_list, as_text, numbers, vector
 from stepsel.errors import listing, warn
 
 Memory: TypeAlias = dict[str, Any] | None
@@ -123,6 +123,8 @@ def categorical(
         if contrast and contrast not in R_CONTRASTS:
             raise ValueError(f"the contrasts are {listing(list(R_CONTRASTS))}; got {contrast!r}")
         contrast = Contrast(contrast or "contr.treatment", 1 if base is None else base, how_many=how_many)
+    elif base is not None or how_many is not None:
+        raise ValueError("base and how.many go with the bare name of one of R's contrasts, such as contr.treatment")
     return made if contrast is None else replace(made, contrast=Portable(contrast))
 
 
@@ -229,7 +231,7 @@ def as_numeric(x: Any, *, memory: Memory) -> Floats:
         return _with_learnt_levels(as_factor(x), memory).as_numbers() + 1
     if not isinstance(values, Factor):
         return numbers(values)
-    parsed = by_level(values, _parsed)
+    parsed = values.by_level(_parsed)
     if len(lost := np.ravel(values.codes[np.isnan(parsed) & (values.codes >= 0)])):
         warn(f"{len(lost)} values are not numbers, such as {values.levels[lost[0]]!r}, and count as missing.")
     return parsed

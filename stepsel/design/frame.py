@@ -37,17 +37,19 @@ def snapshot(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray | list | dict) else value
 
 
-def aligned(series: pd.Series, index: pd.Index, name: str) -> pd.Series:
-    """Put a Series in the order of the rows, by its index."""
-    if not series.index.equals(index):
-        advice = "A Series aligns by index; pass an array to align by position."
-        if not series.index.is_unique:
+def aligned(given: Any, index: pd.Index, name: str) -> Any:
+    """Put a Series or a DataFrame in the order of the rows, by its index. Anything else is in that order already."""
+    if not isinstance(given, pd.Series | pd.DataFrame):
+        return given
+    if not given.index.equals(index):
+        advice = f"A {type(given).__name__} aligns by index; pass an array to align by position."
+        if not given.index.is_unique:
             raise DataError(f"{name} cannot be aligned with the data: its index has duplicates. {advice}")
-        absent = index if series.index.nlevels != index.nlevels else index[~index.isin(series.index)]
+        absent = index if given.index.nlevels != index.nlevels else index[~index.isin(given.index)]
         if len(absent):
             raise DataError(f"{name} has no value for the rows labelled {listing(absent.tolist(), 3)}. {advice}")
-        series = series.reindex(index)
-    return series.reset_index(drop=True)
+        given = given.reindex(index)
+    return given.reset_index(drop=True)
 
 
 class Frame:
@@ -73,7 +75,7 @@ class Frame:
             from stepsel.design.foreign_frames import PolarsFrame
 
             return PolarsFrame(data)
-        if hasattr(data, "__arrow_c_stream__") and "Series" not in type(data).__name__:
+        if hasattr(data, "__arrow_c_stream__") and not type(data).__name__.endswith(("Series", "Array")):
             from stepsel.design.foreign_frames import ArrowFrame
 
             return ArrowFrame(data)

@@ -21,7 +21,7 @@ from stepsel.design.contrasts import PATSY_CONTRASTS, R_CONTRASTS, Contrast
 from stepsel.design.splines import BSpline, NaturalSpline, RestrictedSpline
 from stepsel.design.survival import surv
 from stepsel.design.transforms import Poly, Scale
-from stepsel.design.vectors import Truth, as_list, by_level, numbers, side_by_side, text, truth, vector
+from stepsel.design.vectors import Truth, as_list, numbers, side_by_side, text, truth, vector
 
 
 def builtin(name: str) -> Any:
@@ -188,7 +188,7 @@ def as_logical(x: Any) -> Truth:
     if not isinstance(values := vector(x), Factor):
         return Truth(truth(values))
     meanings = dict.fromkeys(("TRUE", "true", "True", "T"), 1) | dict.fromkeys(("FALSE", "false", "False", "F"), 0)
-    return Truth(by_level(text(values), lambda label: meanings.get(label, np.nan)))
+    return Truth(text(values).by_level(lambda label: meanings.get(label, np.nan)))
 
 
 def as_date(x: Any, format: str = "ISO8601") -> Any:
@@ -232,7 +232,7 @@ def grepl(pattern: str, x: Any, ignore_case: Any = False, *, fixed: Any = False)
     if "[:" in pattern and not fixed:
         raise ValueError("patterns are Python's, which have no classes such as [:digit:]; write [0-9]")
     compiled = re.compile(re.escape(pattern) if fixed else pattern, re.IGNORECASE if ignore_case and not fixed else 0)
-    return Truth.of(by_level(text(x), lambda label: bool(compiled.search(label))) == 1)
+    return Truth.of(text(x).by_level(lambda label: bool(compiled.search(label))) == 1)
 
 
 def _contrast(name: str, n: Any = None, base: int = 1) -> Contrast:
@@ -293,12 +293,12 @@ ROW_BY_ROW: dict[str, Any] = {
     "findInterval": find_interval,
     "rowSums": _by_row(np.sum, np.nansum),
     "rowMeans": _by_row(np.mean, np.nanmean),
-    "nchar": lambda x: by_level(text(x), len),
+    "nchar": lambda x: text(x).by_level(len),
     "tolower": lambda x: _edited(x, str.lower),
     "toupper": lambda x: _edited(x, str.upper),
     "trimws": lambda x: _edited(x, lambda label: label.strip(" \t\r\n")),
-    "startsWith": lambda x, prefix: Truth(by_level(text(x), lambda label: label.startswith(prefix))),
-    "endsWith": lambda x, suffix: Truth(by_level(text(x), lambda label: label.endswith(suffix))),
+    "startsWith": lambda x, prefix: Truth(text(x).by_level(lambda label: label.startswith(prefix))),
+    "endsWith": lambda x, suffix: Truth(text(x).by_level(lambda label: label.endswith(suffix))),
     "grepl": grepl,
 }
 FUNCTIONS: dict[str, Any] = {

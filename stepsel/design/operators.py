@@ -10,7 +10,7 @@ import pandas as pd
 from stepsel.arrays import Floats
 from stepsel.design import vectors
 from stepsel.design.columns import Factor, sorted_levels, times
-from stepsel.design.vectors import TIMES, Truth, as_text, by_level, numbers, side_by_side, truth, vector
+from stepsel.design.vectors import TIMES, Truth, as_text, numbers, side_by_side, truth, vector
 
 MAX_SEQUENCE = 1_000_000
 
@@ -74,7 +74,7 @@ def is_among(left: Any, right: Any) -> Truth:
         found = np.isin(numbers(sought), numbers(table))
     else:
         texts = set(vectors.as_list(vectors.text(right)))
-        found = by_level(vectors.text(left), texts.__contains__) == 1
+        found = vectors.text(left).by_level(texts.__contains__) == 1
     return Truth.of(found | (vectors.missing(sought) & vectors.missing(table).any()))
 
 
@@ -174,7 +174,7 @@ def _ranks(name: str, *sides: Any) -> list[Floats]:
         elif len(factors) == 1 or any(factor.declared for factor in factors):
             raise TypeError(f"{name} needs numbers, text on both sides, or an ordered factor")
     place = {label: position for position, label in enumerate(order)}
-    return [by_level(side, place.__getitem__) for side in texts]
+    return [side.by_level(place.__getitem__) for side in texts]
 
 
 def _check_comparable(name: str, label: str, *, is_truth: bool) -> None:

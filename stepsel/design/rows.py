@@ -1,6 +1,7 @@
 """The one place where rows are fixed: transform, subset, drop missing rows, then drop unused levels."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stepsel.arrays import Floats, Ints, Mask
-from stepsel.design.columns import Factor, Values, interpret, is_missing
+from stepsel.design.columns import Factor, Values, as_array, interpret, is_missing
 from stepsel.design.encoding import Encoding, FactorEncoding, check_level_count
 from stepsel.design.frame import Frame, aligned
 from stepsel.design.response import Response, ResponseReader
@@ -18,9 +19,10 @@ from stepsel.design.text import check_not_numbers, check_text
 from stepsel.design.variables import Variables
 from stepsel.errors import DataError, listing, warn
 from stepsel.formula.terms import Formula
-from stepsel.formula.tokens import quote
+from stepsel.formula.tokens import column_name, quote
 
 CLUSTER = "cluster"  # the option, and the key of its codes in `by_row`
+_SEVERAL_CLUSTERS = "To cluster by the combinations of two columns, write cluster='interaction(a, b)'."
 
 
 class Losses(NamedTuple):
@@ -58,6 +60,8 @@ class RowOptions:
             for name, value in options.items()
             if isinstance(value, str)
         }
+        for name, text in written.items():
+            _check_is_no_formula(name, text)
         variables = Variables.find(written.values(), frame, namespace, {})
         return cls(None, None, None, written, variables).on(frame, **options)
 
@@ -90,6 +94,14 @@ class RowOptions:
         )
 
 
+def _check_is_no_formula(name: str, text: str) -> None:
+    """R's `~firm` and `firm + year` would be read as a negation and a sum."""
+    if name != "subset" and text.lstrip().startswith("~"):
+        raise DataError(f"{name} takes a column's name or an expression, with no ~ in front; got {text!r}.")
+    if name == CLUSTER and len(parts := re.split(r"[+*:^]", text)) > 1 and all(map(column_name, map(str.strip, parts))):
+        raise DataError(f"cluster must be one column; got {text!r}. {_SEVERAL_CLUSTERS}")
+
+
 def read_numbers(given: Any, name: str, frame: Frame) -> Floats:
     values = _read_column(given, name, frame)
     if isinstance(values, Factor):
@@ -101,11 +113,9 @@ def read_numbers(given: Any, name: str, frame: Frame) -> Floats:
 
 
 def _read_column(given: Any, name: str, frame: Frame) -> Values:
-    if isinstance(given, pd.Series):
-        given = aligned(given, frame.index, name)
-    if not isinstance(given, Factor) and np.ndim(given) == 0:
+    if np.isscalar(given):
         raise DataError(f"{name} must be an expression, an array or a Series; got {given!r}.")
-    values = interpret(given, name)
+    values = interpret(aligned(given, frame.index, name), name)
     if not isinstance(values, Factor) and values.ndim > 1:
         raise DataError(f"{name} must be one column; it has {values.shape[1]}.")
     if len(values) != len(frame):
@@ -115,20 +125,16 @@ def _read_column(given: Any, name: str, frame: Frame) -> Values:
 
 def _read_clusters(given: Any, frame: Frame) -> Ints:
     """Number the clusters, with -1 for a row that has none."""
-    if isinstance(given, pd.Series):
-        given = aligned(given, frame.index, CLUSTER)
-    if not isinstance(given, Factor) and np.shape(given) != (len(frame),):
-        raise DataError(
-            f"cluster must be one column, by name or as {len(frame)} labels. To cluster by the combinations of two "
-            "columns, write cluster='interaction(a, b)'."
-        )
+    given = aligned(given, frame.index, CLUSTER)
+    if not isinstance(given, Factor) and as_array(given, CLUSTER).shape != (len(frame),):
+        raise DataError(f"cluster must be one column, by name or as {len(frame)} labels. {_SEVERAL_CLUSTERS}")
     if isinstance(given, Factor) or (given := pd.Series(given)).dtype.kind not in "iufMm":
         return Factor.of(given, CLUSTER).codes.astype(np.intp)
     return pd.factorize(given, sort=True)[0]
 
 
 def _read_subset(given: Any, frame: Frame) -> Mask:
-    values = _read_column(given, "subset", frame) if isinstance(given, pd.Series) else interpret(given, "subset")
+    values = interpret(aligned(given, frame.index, "subset"), "subset")
     if not (isinstance(values, Factor) and values.is_logical):
         raise DataError(
             "subset must be true or false for each row, as in 'age > 30'. To pick rows by label, use data.loc[...]."
@@ -207,11 +213,16 @@ def encode(name: str, factor: Factor, counts: Any) -> FactorEncoding:
 
 
 def fix_rows(
-    formula: Formula, values: Mapping[str, Values], frame: Frame, options: RowOptions, response: ResponseReader
+    formula: Formula,
+    values: Mapping[str, Values],
+    frame: Frame,
+    options: RowOptions,
+    response: ResponseReader,
+    encoding: Encoding | None = None,
 ) -> tuple[Sample, Losses]:
     usable, losses = complete_rows(values, options, frame)
     check_any_rows(len(frame) if usable is None else int(usable.sum()), losses)
-    sample = assemble(formula, values, options, usable, len(frame), None, response)
+    sample = assemble(formula, values, options, usable, len(frame), encoding, response)
     check_any_rows(len(sample), losses)
     return sample, losses
 
@@ -252,7 +263,8 @@ def assemble(
         by_row["trials"] = response.trials
     for label in formula.offsets:
         offset = (0 if offset is None else offset) + numeric_offset(kept[label], label)
-    absorbed = {label: _absorbed_factor(kept[label], label) for label in formula.absorbed}
+    as_absorbed = _absorbed_factor if encoding is None else Factor.of
+    absorbed = {label: as_absorbed(kept[label], label) for label in formula.absorbed}
     kept = {label: kept[label] for label in formula.variables}
     factors = {label: column for label, column in kept.items() if isinstance(column, Factor)}
     if encoding is None:

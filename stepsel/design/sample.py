@@ -1,6 +1,6 @@
 """The fixed rows that a model or a search works on."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -70,16 +70,6 @@ class Sample:
         """Return the blocks' columns, one in each row of the result."""
         self.require_no_absorbed()
         return self.encoding.matrix(blocks, self.values, len(self))
-
-    def chunks(self, blocks: Sequence[Block], size: int = 4096) -> Iterator[tuple[Floats, slice]]:
-        """The blocks' columns, some rows at a time, and which rows those are."""
-        self.require_no_absorbed()
-        columns = sum(self.encoding.widths(blocks))
-        for start in range(0, len(self), size):
-            rows = slice(start, min(start + size, len(self)))
-            matrix = np.empty((columns, rows.stop - start))
-            self.encoding.fill(matrix, blocks, self.values, rows)
-            yield matrix, rows
 
     def take(self, rows: Any) -> "Sample":
         """Select or resample rows. Levels and transforms stay as they are."""

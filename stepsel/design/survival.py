@@ -8,7 +8,7 @@ import numpy as np
 from stepsel.arrays import Floats
 from stepsel.design.columns import Factor
 from stepsel.design.factors import Memory
-from stepsel.design.vectors import by_level, numbers, side_by_side, vector
+from stepsel.design.vectors import numbers, side_by_side, vector
 from stepsel.errors import listing
 
 
@@ -40,4 +40,4 @@ def _status(given: Any) -> Floats:
             f"the status holds the labels {listing(list(map(repr, values.levels)), 4)}. Say which is the event, "
             f"as in {getattr(given, 'name', None) or 'status'} == {values.levels[-1]!r}"
         )
-    return by_level(values, float)
+    return values.by_level(float)

@@ -44,6 +44,7 @@ class Translation:
         self.functions: dict[str, str] = {}  # a name that came with a package starts with "::"
         self.names: dict[str, str] = {}  # anything else, looked up in the caller's namespace
         self.has_attributes = False
+        self.reads_whole_column = False  # as the right side of %in% does
         self.binds_names = binds_names  # it has a lambda or a comprehension
 
 
@@ -133,6 +134,8 @@ class _Translator:
                 return chain[0] if len(chain) == 1 else f"_operate({', '.join(chain)})"
             self.position += len(operator.split())
             right = self.expression(level if operator in _LEVELS[-1] else level + 1, slices)
+            if operator in ("%in%", "in", "not in", "@") and any(slot in right for slot in self.found.columns):
+                self.found.reads_whole_column = True
             if compared and operator in _COMPARISONS:
                 chain += ["'&'", f"_operate({compared}, {operator!r}, {right})"]  # Python's 0 < x < 1
             else:

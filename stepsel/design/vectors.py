@@ -4,7 +4,7 @@ Numbers are float arrays, truth values are `Truth`, and text and factors are `Fa
 """
 
 import datetime
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,7 +45,8 @@ def vector(value: Any) -> Vector:
         return days(times(pd.Series([value], dtype=object))).reshape(())
     if isinstance(value, _LISTS):
         return _from_list(list(value))
-    if isinstance(value, pd.Series | pd.api.extensions.ExtensionArray) or np.asarray(value).dtype.kind not in "fiub":
+    may_have_gaps = isinstance(value, pd.Series | pd.api.extensions.ExtensionArray | np.ma.MaskedArray)
+    if may_have_gaps or np.asarray(value).dtype.kind not in "fiub":
         if np.ndim(value) == 0:
             raise TypeError(f"{value!r} is neither a number nor a label")
         values = interpret(value, "An argument")
@@ -124,11 +125,6 @@ def text_from(codes: Any, texts: Sequence[str | None]) -> Factor:
     """Make plain text from codes into texts, which may repeat, be missing or be in any order."""
     levels = sorted_levels(list(set(texts) - {None}))
     return Factor(Factor(codes, tuple(texts)).with_levels(levels).codes, tuple(levels), declared=False)
-
-
-def by_level(factor: Factor, function: Callable[[Any], float]) -> Floats:
-    """Apply a function once to each level. A missing value gives NaN."""
-    return np.asarray(np.array([*map(function, factor.levels), np.nan], float)[factor.codes])
 
 
 def as_list(value: Any) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stepsel.arrays import Floats
-from stepsel.design.expression import caller_namespace
+from stepsel.design.variables import caller_namespace
 from stepsel.errors import FormulaError, StepselError
 from stepsel.fitting.fit import Fit
 from stepsel.fitting.specification import Specification

@@ -136,9 +136,10 @@ def read_bound(formula: Formula, bound: Bound) -> tuple[Term, ...]:
     """Return the terms of a bound, given as a formula or as a list of term labels."""
     bound = getattr(bound, "formula", bound)  # as in R, a fitted model stands for its formula
     if not isinstance(bound, str):
-        if not isinstance(bound, Iterable) or not all(isinstance(item, str) for item in bound):
+        items = list(bound) if isinstance(bound, Iterable) else [bound]
+        if not all(isinstance(item, str) for item in items):
             raise ScopeError(f"A scope is a formula, a list of terms, or a dict of 'lower' and 'upper'; got {bound!r}.")
-        bound = " + ".join(bound) or "1"
+        bound = " + ".join(items) or "1"
     updated = formula.update(bound, keep_response=True)
     if set(updated.absorbed) != set(formula.absorbed) or not set(updated.strata) <= set(formula.strata):
         raise ScopeError("Absorbed factors and strata are in every model, so a scope cannot change them.")

@@ -1,6 +1,5 @@
 """How well a model predicts: its own rows, or new ones."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ from stepsel.arrays import Floats
 from stepsel.design.columns import Factor, Values
 from stepsel.design.frame import Frame
 from stepsel.design.response import Response
-from stepsel.design.rows import RowOptions, assemble, check_any_rows, complete_rows
+from stepsel.design.rows import RowOptions, fix_rows
 from stepsel.design.sample import Sample
 from stepsel.design.variables import Variables, with_known_levels
 from stepsel.errors import DataError, MissingDataWarning, listing, warn
@@ -94,17 +93,11 @@ def _new_sample(spec: Specification, frame: Frame, weights: Any, offset: Any) ->
         values[label] = with_known_levels(label, column, spec.sample().absorbed[label].levels)
     offsets = spec.dataset.offset_for(frame) if offset is None else numbers_for(offset, "offset", frame)
     options = RowOptions(None, _new_weights(spec, frame, weights), offsets, {}, Variables({}))
-    usable, losses = complete_rows(values, options, frame)
-    check_any_rows(len(frame) if usable is None else int(usable.sum()), losses)
+    sample, losses = fix_rows(formula, values, frame, options, partial(_read_as_fitted, spec), source.encoding)
     if losses.rows:
         causes = listing(list(losses.by_variable))
         warn(f"{losses.rows} of the {len(frame)} new rows are left out, for missing {causes}.", MissingDataWarning)
-    read = partial(_read_as_fitted, spec)
-    sample = assemble(formula, values, options, usable, len(frame), source.encoding, read)
-    check_any_rows(len(sample), losses)
-    return replace(
-        sample, absorbed={label: Factor.of(values[label], label)[sample.positions] for label in formula.absorbed}
-    )
+    return sample
 
 
 def _new_weights(spec: Specification, frame: Frame, given: Any) -> Floats | None:

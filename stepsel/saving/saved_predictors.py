@@ -1,8 +1,7 @@
 """All that a prediction needs of a specification, as plain values, and a specification without rows made from those."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from types import SimpleNamespace
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +24,7 @@ from stepsel.formula.coding import Block
 from stepsel.formula.terms import Formula
 from stepsel.linalg.groups import Groups
 from stepsel.linalg.solution import solve_all
+from stepsel.linalg.tabulation import pieces
 from stepsel.saving.saved_variables import loaded_variables, saved_variables
 from stepsel.sources.base import Dataset, Source
 from stepsel.tolerances import NEGLIGIBLE_PART, TIE
@@ -70,13 +70,12 @@ def loaded_predictor(saved: Mapping[str, Any], functions: Mapping[str, Any]) -> 
     if family is None:
         raise SavedModelError(f"The file is of a kind of model that this stepsel lacks: {saved['family'][0]!r}.")
     numbers = saved["fit"]
-    absorbed = saved["absorbed"]
     fit = _LoadedFit(
         **{name: numbers[name] for name in _FIT_FIELDS},
         root=numbers["root"],
         diagonal=numbers["diagonal"],
         state=State(numbers["state"]),
-        effects=absorbed and cast(Any, _LoadedEffects(absorbed["values"], absorbed["loadings"], absorbed["variances"])),
+        effects=saved["absorbed"] and cast(Any, _LoadedEffects(saved["absorbed"])),
     )
     formula = Formula(**{name: saved["formula"][name] for name in _FORMULA_FIELDS}, mentioned=())
     variables = {label: saved["variables"][label] for label in _labels_to_predict(formula)}
@@ -104,7 +103,7 @@ def _loaded_factor(label: str, saved: Mapping[str, Any]) -> FactorEncoding:
     return FactorEncoding(label, Factor(np.empty(0, int), saved["levels"], contrast=Portable(contrast)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Matrices:
     """Contrasts that are given outright, each with its columns' suffixes."""
 
@@ -136,7 +135,7 @@ def _saved_fit(spec: Specification, has_covariance: bool) -> dict[str, Any]:
     return numbers | {"root": root, "diagonal": diagonal, "df": float(spec.df_test)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class _LoadedFit(Fit):
     diagonal: Floats | None = None
 
@@ -160,19 +159,16 @@ def _saved_effects(spec: Specification, has_covariance: bool) -> dict[str, Any] 
     }
 
 
-@dataclass(frozen=True)
 class _LoadedEffects:
-    """As much of `Effects` as a prediction uses."""
+    """As much of `Effects`, and of its solver, as a prediction uses."""
 
-    values: Floats
-    loadings: Floats | None
-    level_variances: Floats | None
-    solver: Any = field(init=False, compare=False, repr=False)
+    def __init__(self, saved: Mapping[str, Any]) -> None:
+        self.values = saved["values"]
+        self.loadings = saved["loadings"]
+        self.level_variances = saved["variances"]
+        self.solver = self
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "solver", SimpleNamespace(variances=self._variances))
-
-    def _variances(self, groups: Groups) -> Floats:
+    def variances(self, groups: Groups) -> Floats:
         if self.level_variances is None:
             raise SavedModelError("A saved model has no intervals if it absorbs several factors, or has robust errors.")
         return self.level_variances[groups.codes[0]]
@@ -213,16 +209,14 @@ class _LoadedSource(Source):
     def follows_dependencies(self, sample: Sample, blocks: Sequence[Block]) -> Mask:
         combinations = self._saved["dependencies"]
         is_kept = self._fit.is_kept
-        if combinations is None:
-            return np.ones(len(sample), bool)
         centre = self._fit.centre[:, None]
-        parts = []
-        for matrix, _ in sample.chunks(blocks):
-            centred = matrix - centre
+        follows = np.ones(len(sample), bool)
+        for rows in () if combinations is None else pieces(len(sample), 4096):
+            centred = sample.take(rows).matrix(blocks) - centre
             size = np.abs(combinations) @ np.abs(centred[is_kept]) + np.abs(centred[~is_kept])
             gap = np.abs(centred[~is_kept] - combinations @ centred[is_kept])
-            parts.append((gap <= NEGLIGIBLE_PART * size + TIE * np.abs(centre[~is_kept])).all(axis=0))
-        return np.concatenate([np.empty(0, bool), *parts])
+            follows[rows] = (gap <= NEGLIGIBLE_PART * size + TIE * np.abs(centre[~is_kept])).all(axis=0)
+        return follows
 
 
 class _LoadedDataset(Dataset):

@@ -39,7 +39,9 @@ def encoded(value: Any) -> Any:
         return {"$array": [kind, list(value.shape), items]}
     if isinstance(value, np.datetime64 | datetime.datetime):
         moment = pd.Timestamp(value)
-        return {"$time": [moment.isoformat(), None if moment.tz is None else str(moment.tz)]}
+        # A zone without a name of the tz database cannot be read back; the text has its offset.
+        zone = getattr(moment.tz, "key", None) or getattr(moment.tz, "zone", None)
+        return {"$time": [moment.isoformat(), zone]}
     if isinstance(value, np.timedelta64 | datetime.timedelta):
         return {"$duration": pd.Timedelta(value).isoformat()}
     if isinstance(value, np.generic):
@@ -75,7 +77,10 @@ def _encoded_object(value: Any) -> dict[str, Any]:
         for name, kind in _TRANSFORMS.items():
             if type(value) is kind:
                 return {"$transform": [name, encoded(vars(value))]}
-    raise SavedModelError(f"The model holds a {type(value).__name__}, which a saved model cannot. Make it a column.")
+    raise SavedModelError(
+        f"The model holds a {type(value).__name__}, which a saved model cannot. If it is a factor's level, convert "
+        "that column to text; if the formula uses it, make it a column."
+    )
 
 
 def decoded(entries: dict[str, Any]) -> Any:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from stepsel.arguments import fixed_seed, share, whole_number
 from stepsel.arrays import Ints
-from stepsel.design.columns import Factor
+from stepsel.design.columns import Factor, as_array
 from stepsel.design.frame import Frame, aligned
 from stepsel.design.sample import Sample
 from stepsel.errors import DataError
@@ -29,10 +29,13 @@ class Folds:
 
     @classmethod
     def checked(cls, given: Any, seed: int | None, *, is_split: bool) -> "Folds":
-        if np.ndim(given) > 0:
-            given = given.copy() if isinstance(given, pd.Series) else np.array(given)
+        name = "validation" if is_split else "folds"
+        if pd.api.types.is_list_like(given):
+            given = given.copy() if isinstance(given, pd.Series) else as_array(given, name).copy()
+            if given.ndim != 1:
+                raise DataError(f"{name} must be one column, with an entry for each row.")
         elif not isinstance(given, str):
-            given = share("validation", given) if is_split else whole_number("folds", given, least=2)
+            given = share(name, given) if is_split else whole_number(name, given, least=2)
         return cls(given, fixed_seed(seed), is_split)
 
     def draw(self, total: int, start: int, count: int) -> Ints:
@@ -109,7 +112,7 @@ class Folds:
         if isinstance(given, pd.Series):
             is_for_rows_used = len(given) == len(fixed_positions) < len(index)
             given = aligned(given, index[fixed_positions] if is_for_rows_used else index, self._name).to_numpy()
-        if given.ndim != 1 or len(given) not in (len(index), len(fixed_positions)):
+        if len(given) not in (len(index), len(fixed_positions)):
             used = f" (or of the {len(fixed_positions)} rows used)" if len(fixed_positions) < len(index) else ""
             raise DataError(
                 f"{self._name} has {len(given)} entries; it needs one for each of the {len(index)} rows{used}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -248,11 +248,14 @@ class FrameDataset(Dataset):
     def _origins(self, numbers: Floats) -> list[tuple[str, bool]]:
         """Find the columns that equal an array, or whose logs do."""
         names = self.frame.numeric_names
+        columns: list[Any] = self.frame.read(names)
+        heads = np.array([column[:8] for column in columns]).reshape(len(names), len(numbers[:8]))
+        agree: Any = partial(np.isclose, rtol=SAME_ARITHMETIC, atol=0, equal_nan=True)
         found = []
         with np.errstate(all="ignore"):
-            for name, column in zip(names, self.frame.read(names)):
-                for is_log in (False, True):
-                    candidate = np.log(column) if is_log else column  # type: ignore[arg-type]
-                    if np.allclose(candidate, numbers, rtol=SAME_ARITHMETIC, atol=0, equal_nan=True):  # type: ignore[arg-type]
-                        found.append((name, is_log))
+            for transform in (np.asarray, np.log):
+                # The first rows rule out nearly every column.
+                for at in np.flatnonzero(agree(transform(heads), numbers[:8]).all(axis=1)):
+                    if agree(transform(columns[at]), numbers).all():
+                        found.append((names[at], transform is np.log))
         return found

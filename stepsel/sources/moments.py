@@ -201,10 +201,7 @@ class Moments:
 def _read_matrix(given: Any, names: Sequence[str] | None, kind: str) -> tuple[list[str], Floats]:
     if not isinstance(given, pd.DataFrame) and names is None:
         raise DataError(f"The {kind} matrix needs names: pass a labelled DataFrame, or names=.")
-    try:
-        table = pd.DataFrame(given)
-    except ValueError as error:
-        raise DataError(f"The {kind} matrix must be a table of numbers; got {given!r}.") from error
+    table = _labelled(pd.DataFrame, given, f"The {kind} matrix")
     labels = name_list("names", table.columns if names is None else names)
     if table.shape[0] != table.shape[1] or table.empty or len(labels) != len(table):
         raise DataError(f"The {kind} matrix must be square, with a name for each column; it is {table.shape}.")
@@ -221,7 +218,7 @@ def _read_matrix(given: Any, names: Sequence[str] | None, kind: str) -> tuple[li
 def _read_vector(given: Any, names: list[str], name: str, default: float) -> Floats:
     if given is None:
         return np.full(len(names), float(default))
-    series = pd.Series(given)
+    series = _labelled(pd.Series, given, name)
     if isinstance(given, Mapping) or not isinstance(series.index, pd.RangeIndex):
         series = series.rename(str)
         if not series.index.is_unique:
@@ -233,6 +230,13 @@ def _read_vector(given: Any, names: list[str], name: str, default: float) -> Flo
     if absent := [variable for variable, value in zip(names, values) if not np.isfinite(value)]:
         raise DataError(f"{name} has no number for {listing(absent)}.")
     return values
+
+
+def _labelled(kind: Any, given: Any, name: str) -> Any:
+    try:
+        return kind(given)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} cannot be read as a {kind.__name__} ({error}).") from error
 
 
 def _numbers(given: Any, name: str) -> Floats:
