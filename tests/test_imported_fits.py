@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from statsmodels.discrete.truncated_model import HurdleCountModel
 
-from stepsel import StepselError, glm, lm, step
+from stepsel import StepselError, glm, lm, regression_table, step
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:statsmodels", "ignore:The counts are overdispersed")
 
@@ -134,3 +134,8 @@ def test_a_search_goes_on_past_a_model_that_statsmodels_cannot_fit(data):
     fitted = sm.GeneralizedPoisson.from_formula("n ~ 0 + z", data).fit(disp=0)
     with pytest.warns(UserWarning, match="z"):
         assert step(fitted, k=1e4, trace=False).terms == ["z"]
+
+
+def test_a_table_names_the_distribution_that_the_tests_use(data):
+    assert "Student's t" not in str(regression_table(SAME["z tests"](data)))
+    assert "Student's t" in str(regression_table(SAME["t tests"](data), method="wald"))

@@ -21,7 +21,8 @@ def comparable(models: Sequence[Any], *, same_family: bool = True) -> list[Speci
     for place, other in enumerate(others, 2):
         pair = f"Models 1 and {place}"
         ours, theirs = first.family, other.family
-        if ours.name != theirs.name and (same_family or ours.is_quadratic or theirs.is_quadratic):
+        # One column of a table cannot hold both a sum of squares and a deviance.
+        if ours.name != theirs.name and (same_family or ours.wording.error != theirs.wording.error):
             raise StepselError(f"{pair} are of different kinds: {ours.name} and {theirs.name}.")
         if other.source.nobs != first.source.nobs or not _same_places(first, other):
             raise DataError(

@@ -219,7 +219,7 @@ class Gathering:
         kind = "Profile likelihood intervals, Wald tests" if is_profiled(spec, method) else "Wald intervals and tests"
         if spec.covariance is not None and spec.is_robust:
             kind += f"; standard errors are {spec.covariance.describe(spec.source)}"
-        elif spec.family.is_quadratic:
+        elif math.isfinite(spec.df_test) and not is_profiled(spec, method):
             kind = "Intervals and tests from Student's t"
         self._methods.setdefault(kind, {})[name] = None
         if model._note:
