@@ -111,18 +111,22 @@ def _by_sweeping(reruns: Reruns, plan: Plan, counts: Floats) -> StackedFits | No
     # Whether the whole resample is singular must be known too, whichever models the search visits.
     upper = StackedScorer(space, range(len(space.scope.terms)), gram, border, is_live)
     upper.try_moves(np.zeros((len(counts), len(space.scope.terms)), bool))  # checks the inflations
-    if not len(safe := np.flatnonzero(upper.is_safe & has_tolerance(gram, plan.rule.tolerance))):
+    is_safe = upper.is_safe & has_tolerance(gram, plan.rule.tolerance)
+    if not is_safe.any():
         return None
-    total = border[safe, -1:] * problem.unit
-    variance = (upper.rss[safe] / (space.nobs - upper.rank[safe]))[:, None]
-    scorer = StackedScorer(space, plan.scope.start, gram[safe], border[safe], is_live[safe])
-    context = StackedContext.of(space, total, variance)
-    included = walk(plan, plan.rule.stacked(space, scorer), context, lanes=len(safe)).included
+    is_singular = upper.rank < reruns.rank
+    with np.errstate(all="ignore"):
+        total, variance = np.where(is_safe, [border[:, -1] * problem.unit, upper.rss / (space.nobs - upper.rank)], 1)
+    starts_at_upper = len(plan.scope.start) == len(plan.scope.terms)
+    scorer = upper if starts_at_upper else StackedScorer(space, plan.scope.start, gram, border, is_live)
+    scorer.is_safe &= is_safe
+    context = StackedContext.of(space, total[:, None], variance[:, None])
+    included = walk(plan, plan.rule.stacked(space, scorer), context, lanes=len(counts)).included
 
-    if not len(lanes := safe[scorer.is_safe]):
+    if not len(lanes := np.flatnonzero(scorer.is_safe)):
         return None
-    included = included[scorer.is_safe]
-    slopes = scorer.slopes[scorer.is_safe]
+    included = included[lanes]
+    slopes = scorer.slopes[lanes]
     levels = means[lanes, -1] - np.einsum("bj,bj->b", slopes, means[lanes, :-1])
     on_data = (rows[:, -1] - levels[:, None] - slopes @ rows[:, :-1].T) ** 2 @ sample.prior_weights * problem.unit
     is_aliased = included[:, space.layout.owners] & ~is_live[lanes]
@@ -133,8 +137,8 @@ def _by_sweeping(reruns: Reruns, plan: Plan, counts: Floats) -> StackedFits | No
         _as_fit(space, levels, slopes * problem.scale[-1] / problem.scale[:-1]),
         is_aliased,
         is_lost=is_aliased & (np.diagonal(cross[lanes], axis1=1, axis2=2)[:, :-1] > VANISHED),
-        is_singular=upper.rank[lanes] < reruns.rank,
-        deviances=np.column_stack([scorer.rss[scorer.is_safe], total[scorer.is_safe], on_data]),
+        is_singular=is_singular[lanes],
+        deviances=np.column_stack([scorer.rss[lanes], total[lanes], on_data]),
     )
 
 

@@ -72,7 +72,8 @@ class StackedScorer:
         rss = border[:, -1:] - fall
         self._check(rss)
         # A lane that is not safe sees only moves that add a column and gain nothing.
-        change = np.pad(np.where(self.is_safe[:, None], self._signs * self._widths, 1) * moves, ((0, 0), (0, 1)))
+        change = np.zeros(fall.shape, int)
+        change[:, :-1] = np.where(self.is_safe[:, None], self._signs * self._widths, 1) * moves
         return Fits(np.where(self.is_safe[:, None], rss, 1.0) * self._unit, self.rank[:, None] + change)
 
     def apply(self, moves: Ints) -> None:
@@ -90,4 +91,4 @@ class StackedScorer:
 
     def _check(self, squares: Floats) -> None:
         sizes = np.abs(squares).reshape(len(squares), -1)
-        self.is_safe &= (sizes.min(axis=1) > 1 / INFLATION_FOR_RANKING) & (sizes.max(axis=1) < INFLATION_FOR_RANKING)
+        self.is_safe &= ((sizes > 1 / INFLATION_FOR_RANKING) & (sizes < INFLATION_FOR_RANKING)).all(axis=1)
