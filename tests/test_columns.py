@@ -167,3 +167,12 @@ def test_an_option_written_as_an_r_formula_is_not_taken_for_arithmetic(data, opt
     panel = data.assign(firm=np.arange(80) // 8, year=np.arange(80) % 8)
     with pytest.raises(DataError, match=f"{option} .* got '{re.escape(text)}'"):
         lm("y ~ x1", panel, **{option: text})
+
+
+@pytest.mark.parametrize("table", [pl.DataFrame, pa.table])
+def test_long_integers_with_gaps_stay_distinct(data, table):
+    firm = [None, *(2**60 + row % 10 for row in range(79))]
+    columns = {"y": data["y"].tolist(), "firm": firm}
+    expected = pd.DataFrame(columns | {"firm": pd.array(firm, "Int64")})
+    pd.testing.assert_series_equal(lm("y ~ C(firm)", table(columns)).params, lm("y ~ C(firm)", expected).params)
+    np.testing.assert_allclose(*(lm("y ~ 1", one, cluster="firm").bse for one in (table(columns), expected)))

@@ -247,3 +247,16 @@ def test_a_bound_may_be_an_iterator(data):
 def test_contrasts_that_cannot_be_used_are_refused(data, contrast, message):
     with pytest.raises(StepselError, match=message):
         lm(f"y ~ C(g, {contrast})", data.assign(g=np.resize(list("abc"), 80))).fittedvalues  # noqa: B018
+
+
+@pytest.mark.parametrize("response", ["y.1", "log(y.1, base = 2)", "I(y.1.abs())"])
+def test_the_dot_leaves_out_only_the_columns_that_the_response_reads(data, response):
+    table = pd.DataFrame({"y": data["x1"], "y.1": data["z"], "base": data["x2"]})
+    assert lm(f"{response} ~ .", table).terms == ["y", "base"]
+    searched = step(lm(f"{response} ~ 1", table), "all", k=0, trace=False)
+    assert set(searched.terms) == {"y", "base"}
+
+
+def test_an_update_keeps_the_response_whole(data):
+    updated = lm("y + x2 ~ x1", data).update("I(.^2) ~ .")
+    np.testing.assert_allclose(updated.params, lm("y ~ x1", data.assign(y=(data["y"] + data["x2"]) ** 2)).params)

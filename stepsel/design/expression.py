@@ -176,7 +176,9 @@ class Expression:
         return values
 
     def _input(self, slot: str, name: str, frame: Frame) -> Any:
-        column = frame.series(name).reset_index(drop=True)
+        column = frame.series(name)
+        if not (isinstance(frame.index, pd.RangeIndex) and (frame.index.start, frame.index.step) == (0, 1)):
+            column = column.reset_index(drop=True)
         if column.dtype == object and is_times(column):
             return pd.Series(times(column))
         if slot in self.learnt:

@@ -69,6 +69,8 @@ class PolarsFrame(ForeignFrame):
             values = pd.Series(column.to_list(), dtype=object)
         elif dtype.is_decimal() or str(dtype).endswith("Int128"):
             values = column.cast(pl.Float64).to_numpy()
+        elif dtype.is_integer() and column.null_count():  # as floats, long identifiers would merge
+            values = pd.arrays.IntegerArray(column.fill_null(0).to_numpy(writable=True), column.is_null().to_numpy())
         else:
             values = column.to_numpy()
         series = pd.Series(values, name=column.name, copy=False)
@@ -103,7 +105,13 @@ class ArrowFrame(ForeignFrame):
         self.names = self._data.column_names
 
     def _column(self, position: int) -> pd.Series:
-        series = from_arrow(self._data.column(position), has_order=self.names[position] in self._categoricals)
+        from pyarrow import types
+
+        column = self._data.column(position)
+        if types.is_integer(column.type) and column.null_count:  # as floats, long identifiers would merge
+            series = column.to_pandas(types_mapper=pd.ArrowDtype)
+        else:
+            series = from_arrow(column, has_order=self.names[position] in self._categoricals)
         return series.set_axis(self.index).rename(self.names[position])
 
     def _are_numeric(self) -> list[bool]:

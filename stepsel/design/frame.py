@@ -11,8 +11,9 @@ from stepsel.design.columns import Values, interpret
 from stepsel.errors import DataError, FormulaError, listing, suggestion, warn
 
 _COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
-# Below this many rows, copying many columns at once beats pandas' cost for each single one.
+# With so few rows and so many columns, copying them at once beats pandas' cost for each single one.
 _BULK_ROWS = 10_000
+_BULK_COLUMNS = 8
 
 
 def is_dask(data: Any) -> bool:
@@ -135,12 +136,13 @@ class Frame:
         return self._data.take(sorted(set(map(self.position, names))), axis=1)
 
     def read(self, names: Sequence[str]) -> list[Values]:
-        """Return columns as numbers or factors. A long float64 column is not copied."""
+        """Return columns as numbers or factors. A float64 column need not be copied."""
         positions = list(map(self.position, names))
         bulk = {}
-        if len(names) > 3 and len(self) <= _BULK_ROWS:
+        if len(names) >= _BULK_COLUMNS and len(self) <= _BULK_ROWS:
             dtypes = self._data.dtypes.tolist()
-            plain = [at for at in positions if isinstance(dtypes[at], np.dtype) and dtypes[at].kind in "fiu"]
+            # In the frame's own order, pandas can often give a view.
+            plain = [at for at in sorted(positions) if isinstance(dtypes[at], np.dtype) and dtypes[at].kind in "fiu"]
             bulk = dict(zip(plain, np.ascontiguousarray(self._data.take(plain, axis=1).to_numpy(dtype=float).T)))
         return [bulk[at] if at in bulk else interpret(self._column(at), name) for name, at in zip(names, positions)]
 
@@ -162,5 +164,5 @@ class Frame:
 
     def _empty(self) -> list[int]:
         """The positions of the columns in which every value is missing."""
-        suspects = np.flatnonzero(pd.isna(self._data.iloc[0].array))
+        suspects = np.flatnonzero(pd.isna(self._data.iloc[0].to_numpy()))
         return [place for place in suspects.tolist() if self._column(place).isna().all()]

@@ -8,7 +8,7 @@ from collections.abc import Container
 
 from stepsel.design.contrasts import R_CONTRASTS
 from stepsel.design.functions import FUNCTIONS
-from stepsel.formula.tokens import TOKEN, column_name
+from stepsel.formula.tokens import TOKEN, column_name, leading_column
 
 _COMPARISONS = ("==", "!=", "<", ">", "<=", ">=", "in", "not in", "is", "is not")
 # From loosest to tightest. Python's `%` and `//` keep their place beside `*`; R's `%%` and `%/%` bind tighter.
@@ -213,7 +213,7 @@ class _Translator:
             return word  # Python's: sum([a, b]) adds two columns, where R's would add up all their values
         if is_called and word in FUNCTIONS:
             return self.call(word)
-        if (name := _leading_column(word, self.columns, is_called=is_called)) is not None:
+        if (name := leading_column(word, self.columns, is_called=is_called)) is not None:
             return self.column(name) if name == word else self.attribute(self.column(name), word[len(name) :])
         head, dot, rest = word.partition(".")
         if is_called and not (dot and self.found.binds_names):
@@ -270,10 +270,3 @@ class _Translator:
 def _for_python(phrase: str) -> str:
     """Wrap a phrase that is one expression; the others have their parts wrapped already."""
     return phrase if phrase.startswith(("_python(", "*", "lambda ")) else f"_python({phrase})"
-
-
-def _leading_column(word: str, columns: Container[str], *, is_called: bool) -> str | None:
-    """Find the column in `Sepal.Length` or `Sepal.Length.mean`."""
-    parts = word.split(".")
-    prefixes = (".".join(parts[:count]) for count in range(len(parts) - is_called, 0, -1))
-    return next((prefix for prefix in prefixes if prefix in columns), None)

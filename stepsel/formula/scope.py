@@ -10,7 +10,7 @@ import numpy as np
 from stepsel.arrays import Ints, Mask
 from stepsel.errors import ScopeError, suggestion
 from stepsel.formula.terms import Formula, Term, label
-from stepsel.formula.tokens import quote
+from stepsel.formula.tokens import quote, unused_columns
 
 Bound: TypeAlias = str | Sequence[str]
 ScopeLike: TypeAlias = Bound | Mapping[str, Bound | None] | None
@@ -40,8 +40,7 @@ class Scope:
     @staticmethod
     def upper_terms(formula: Formula, upper: Bound, free_columns: Iterable[str]) -> tuple[Term, ...]:
         if isinstance(upper, str) and upper == "all":
-            grouping = formula.grouping_columns
-            free = [(quote(name),) for name in free_columns if name not in grouping]
+            free = [(quote(name),) for name in unused_columns(free_columns, (*formula.absorbed, *formula.strata))]
             return formula.with_terms(_union(formula.terms, free)).terms
         return read_bound(formula, upper)
 

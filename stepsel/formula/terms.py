@@ -10,7 +10,7 @@ from stepsel.errors import FormulaError, warn
 from stepsel.formula.expansion import Expansion
 from stepsel.formula.parser import Node, leaves, parse
 from stepsel.formula.printing import written
-from stepsel.formula.tokens import TOKEN, identity, names_in, quote
+from stepsel.formula.tokens import TOKEN, identity, quote, unused_columns
 
 Term: TypeAlias = tuple[str, ...]  # variables' labels, in the order of their first appearance in the formula
 
@@ -49,8 +49,8 @@ class Formula:
         absorbed = _absorbed(after_bar or [], None)
         dot = []
         if "." in text and "." in leaves(tree):
-            used = names_in(response or "").union(*map(names_in, [*absorbed, *filter(is_stratum, leaves(tree))]))
-            dot = [quote(name) for name in (columns() if callable(columns) else columns) if name not in used]
+            others = [response or "", *absorbed, *filter(is_stratum, leaves(tree))]
+            dot = list(map(quote, unused_columns(columns() if callable(columns) else columns, others)))
         formula = _expanded(Expansion([(name,) for name in dot], dot), tree, response)
         return replace(formula, right_side=written(tree, dot), absorbed=absorbed)
 
@@ -62,10 +62,8 @@ class Formula:
         """
         response, tree, after_bar = parse(text)
         absorbed = self.absorbed if after_bar is None else _absorbed(after_bar, self.absorbed)
-        if response is None or keep_response:
-            response = self.response
-        else:
-            response = "".join((self.response or ".") if t[0] == "." else t[0] for t in TOKEN.finditer(response))
+        is_kept = response is None or keep_response
+        response = self.response if is_kept else _with_dot(str(response), self.response or ".")
         current = [*self.terms, *((special,) for special in (*self.strata, *self.offsets))]
         expansion = Expansion(current, self.mentioned, dot_intercept=self.intercept, known=self.mentioned)
         formula = replace(_expanded(expansion, tree, response), absorbed=absorbed)
@@ -86,11 +84,6 @@ class Formula:
         mentioned = tuple(dict.fromkeys(chain(*shown, self.offsets)))
         return replace(self, terms=_arranged(terms, mentioned), mentioned=mentioned, right_side=right_side)
 
-    @property
-    def grouping_columns(self) -> set[str]:
-        """The names that absorbed factors and strata use, which are no candidates for a term."""
-        return set[str]().union(*map(names_in, (*self.absorbed, *self.strata)))
-
     @cached_property
     def labels(self) -> tuple[str, ...]:
         return tuple(map(label, self.terms))
@@ -104,6 +97,26 @@ class Formula:
         left = f"{self.response} ~" if self.response else "~"
         bar = f" | {' + '.join(self.absorbed)}" if self.absorbed else ""
         return f"{left} {self.right_side}{bar}"
+
+
+def _with_dot(expression: str, meaning: str) -> str:
+    """Write `meaning` in place of `.`, with parentheses wherever an operator could tear it apart.
+
+    >>> _with_dot("log(.)", "a + b"), _with_dot("I(.^2)", "a + b"), _with_dot("I(.^2)", "log(a + b)")
+    ('log(a + b)', 'I((a + b)^2)', 'I(log(a + b)^2)')
+    """
+    if _has_operator(meaning, depth=0) and _has_operator(expression, depth=len(expression)):
+        meaning = f"({meaning})"
+    return "".join(meaning if token[0] == "." else token[0] for token in TOKEN.finditer(expression))
+
+
+def _has_operator(expression: str, *, depth: int) -> bool:
+    """Whether one stands inside at most so many brackets."""
+    for token in TOKEN.finditer(expression):
+        depth += (token[0] in ")]}") - (token[0] in "([{")
+        if depth >= 0 and token.lastgroup == "symbol" and token[0] not in (*"()[]{},=$", "::"):
+            return True
+    return False
 
 
 def _absorbed(labels: Sequence[str], current: Sequence[str] | None) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """The words of a formula, and how column names are spelled in one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 
 TOKEN = re.compile(
     r"""(?P<space>\s+)
@@ -74,14 +74,28 @@ def identity(label: str) -> str:
     return "\0" + " ".join(words)
 
 
-def names_in(expression: str) -> set[str]:
-    """Return every name that an expression may read as a column."""
-    names = set(map("".join, re.findall(_PATSY_QUOTED_NAME, expression))) if "Q(" in expression else set()
-    for token in TOKEN.finditer(expression):
-        is_called = expression[token.end() :].lstrip().startswith("(")
-        if token.lastgroup == "quoted":
-            names.add(column_name(token[0]) or "")
-        elif token.lastgroup == "name":
-            parts = token[0].split(".")
-            names.update(".".join(parts[:count]) for count in range(1, len(parts) + (not is_called)))
-    return names
+def leading_column(word: str, columns: Container[str], *, is_called: bool) -> str | None:
+    """Find the column in `Sepal.Length` or `Sepal.Length.mean`."""
+    parts = word.split(".")
+    prefixes = (".".join(parts[:count]) for count in range(len(parts) - is_called, 0, -1))
+    return next((prefix for prefix in prefixes if prefix in columns), None)
+
+
+def unused_columns(columns: Iterable[str], expressions: Iterable[str]) -> list[str]:
+    """Return the columns that none of the expressions reads.
+
+    >>> unused_columns(["y", "y.1", "base", "log"], ["log(y.1, base = 2)"])
+    ['y', 'base', 'log']
+    """
+    known = dict.fromkeys(columns)
+    used: set[str | None] = set()
+    for expression in expressions:
+        if "Q(" in expression:
+            used.update(map("".join, re.findall(_PATSY_QUOTED_NAME, expression)))
+        tokens = [token for token in TOKEN.finditer(expression) if token.lastgroup != "space"]
+        for token, following in zip(tokens, [*(token[0] for token in tokens[1:]), ""]):
+            if token.lastgroup == "quoted":
+                used.add(column_name(token[0]))
+            elif token.lastgroup == "name" and following != "=":
+                used.add(leading_column(token[0], known, is_called=following == "("))
+    return [name for name in known if name not in used]

@@ -11,7 +11,7 @@ from stepsel.fitting.space import Space
 from stepsel.fitting.specification import Specification
 from stepsel.fitting.wald import UNTESTABLE, WHY_UNTESTABLE
 from stepsel.formula.scope import Scope, ScopeLike, bounds
-from stepsel.formula.tokens import names_in
+from stepsel.formula.tokens import unused_columns
 from stepsel.scoring.criteria import NAMED, Aic, Criterion, Custom
 from stepsel.scoring.partial_f import PartialF
 from stepsel.scoring.rule import Rule
@@ -83,8 +83,9 @@ def free_columns(spec: Specification, scope: ScopeLike) -> Sequence[str]:
     upper = bounds(scope)[1]
     if not (isinstance(upper, str) and upper == "all"):
         return []
-    used = spec.dataset.reserved_columns().union(*map(names_in, [spec.formula.response or "", *spec.formula.offsets]))
-    return [name for name in spec.dataset.candidates if name not in used]
+    reserved = spec.dataset.reserved_columns()
+    unused = unused_columns(spec.dataset.candidates, [spec.formula.response or "", *spec.formula.offsets])
+    return [name for name in unused if name not in reserved]
 
 
 def open_space(spec: Specification, scope: Scope) -> tuple[Specification, Space]:
