@@ -191,6 +191,14 @@ LARGEST_DUAL = 1e5
 # Added to the spread of a local line's bins, so that a line through one bin is level. Any real spread is far larger.
 SMOOTHER_RIDGE = 1e-9
 
+# Reading data
+
+# `a:b` and `seq` reach an end that rounding has left this many steps short, as in R.
+SEQUENCE_SLACK = 1e-10
+# Two passes over a Dask DataFrame read the same response if its sums differ by less than this share of its size: the
+# order of the rows changes a sum's last digits.
+SAME_TOTAL = 1e-12
+
 # Summary statistics, which users type in or read from a file
 
 # A correlation matrix's diagonal may miss 1 by this much, as one that was stored in single precision does.

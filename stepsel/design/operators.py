@@ -11,6 +11,7 @@ from stepsel.arrays import Floats
 from stepsel.design import vectors
 from stepsel.design.columns import Factor, sorted_levels, times
 from stepsel.design.vectors import TIMES, Truth, as_text, numbers, side_by_side, truth, vector
+from stepsel.tolerances import SEQUENCE_SLACK
 
 MAX_SEQUENCE = 1_000_000
 
@@ -90,7 +91,7 @@ def sequence(first: Any, last: Any) -> list[float]:
     if not abs(stop - start) < MAX_SEQUENCE:
         raise ValueError(f"a sequence can have at most {MAX_SEQUENCE:,} values")
     start = int(start) if start.is_integer() else start
-    return [start + (step if stop >= start else -step) for step in range(int(abs(stop - start) + 1e-10) + 1)]
+    return [start + (step if stop >= start else -step) for step in range(int(abs(stop - start) + SEQUENCE_SLACK) + 1)]
 
 
 def columns_of(matrix: Any, places: Any) -> Floats:

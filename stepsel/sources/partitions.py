@@ -31,11 +31,11 @@ from stepsel.sources.extremes import check_products, check_varies
 from stepsel.sources.folds import TRAINING_ONLY, Folds
 from stepsel.sources.in_memory import FrameDataset
 from stepsel.sources.thinning import stack, thin
+from stepsel.tolerances import SAME_TOTAL
 
 T = TypeVar("T")
 
 _FAN_IN = 16
-_SAME_TOTAL = 1e-12  # of the response's size; the order of the rows changes a sum's last digits
 # The steps of a Dask plan after which the order of the rows can differ from run to run. A persisted frame (FromGraph)
 # may have come from any of them.
 _UNORDERED_STEPS = frozenset({"ShuffleBase", "HashJoinP2P", "ReadParquetPyarrowFS", "FusedParquetIO", "FromGraph"})
@@ -146,7 +146,7 @@ class PartitionSource(Source):
         found = self._pass(recipe, repeat(work), partial(tasks.merge_answers, partial(reduce, join)))
         if found.rows != known.rows:
             raise tasks.changed("The number of rows")
-        if abs(found.response_total - known.response_total) > _SAME_TOTAL * known.value.response_size:
+        if abs(found.response_total - known.response_total) > SAME_TOTAL * known.value.response_size:
             raise tasks.changed("The response")
         if keep:
             self._kept[task] = found.value
