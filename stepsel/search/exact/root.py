@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stepsel.arrays import Floats, Ints, Mask
+from stepsel.linalg.solution import invert_triangle
 from stepsel.tolerances import EPS
 
 # Coordinate descent is slow where curvatures are small, and then pays only in a large tree. From trials, the least
@@ -41,7 +42,7 @@ class Root(NamedTuple):
         for term in np.flatnonzero((widths > 1) | (contains.any(axis=1) & (widths > 0))):
             chosen = contains[term, owners] | (owners == term)
             basis[:, owners == term] = np.linalg.qr(triangle[:, chosen])[0][:, -widths[term] :]
-        dual = np.linalg.inv(np.triu(basis))
+        dual = invert_triangle(np.triu(basis))
         inverse = dual @ dual.T
         # Rounding must never make a variance too small, for that would overstate the cost of a drop.
         inverse[np.diag_indices(len(dual))] *= 1 + 4 * len(dual) * EPS

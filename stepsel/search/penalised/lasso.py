@@ -23,7 +23,7 @@ from stepsel.threads import one_blas_thread
 from stepsel.tolerances import TIE
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Record:
     """For each λ: the `parameters` in `coordinates`, a mark for each term in the model, and the criterion.
 
