@@ -382,3 +382,10 @@ def test_plots_draw_the_numbers():
     shares = relative_importance(full, n=20, seed=0)
     assert sum(bar.get_width() for bar in shares.plot().patches) == pytest.approx(full.rsquared)
     pyplot.close("all")
+
+
+@pytest.mark.parametrize("option", ["conf_int", "conditional", "exponentiate"])
+def test_a_text_is_no_flag_for_the_tidy_table(option):
+    average = average_models(lm("rate ~ slim + acpt", datasets.load_highway()))
+    with pytest.raises(StepselError, match=option):
+        average.tidy(**{option: "no"})

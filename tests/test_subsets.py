@@ -367,3 +367,16 @@ def test_it_works_where_no_cache_can_be_written(tmp_path):
     blocked = {name: str(tmp_path / "home") for name in ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR")}
     code = "from stepsel import *; print(len(best_subsets(lm('y ~ .', datasets.make_noise(20, 5, seed=0)))))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | blocked) == b"6\n"
+
+
+@pytest.mark.parametrize("noise", [1, 0.1, 1e-5])
+@pytest.mark.parametrize("error", [1, 1e-4])
+def test_the_table_has_the_digits_of_a_refit_whether_or_not_it_makes_one(noise, error):
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(80, 1)) + noise * rng.normal(size=(80, 12))
+    data = pd.DataFrame(columns).add_prefix("x").assign(y=columns[:, :5].sum(axis=1) + error * rng.normal(size=80))
+    subsets = best_subsets(lm("y ~ .", data), nbest=2)
+    centred = data - data.mean()
+    refits = [np.linalg.qr(centred[[*terms, "y"]], mode="r")[-1, -1] ** 2 for terms in subsets.table["terms"]]
+    assert np.allclose(subsets.table["rss"], refits, rtol=1e-12 / min(noise, error), atol=0)
+    assert subsets.table["r2"].iloc[0] == 0
