@@ -56,10 +56,6 @@ class ExactSearch:
         labels = scope.labels
         return [tuple(map(labels.__getitem__, model)) for model in self.found.models]
 
-    def membership(self) -> pd.DataFrame:
-        scope = self.plan.scope
-        return pd.DataFrame(map(scope.mask, self.found.models), columns=scope.labels)
-
     def __repr__(self) -> str:
         best = f"{self.plan.criterion.name} {format_number(self.value, 6)}"
         if self.proven:
@@ -83,7 +79,8 @@ class _Models(Report):
     @property
     def membership(self) -> pd.DataFrame:
         """Which terms the model in each row of `table` has."""
-        return self.search.membership()
+        scope = self.search.plan.scope
+        return pd.DataFrame(map(scope.mask, self.search.found.models), columns=scope.labels)
 
     def model(self, row: int) -> Model:
         """Fit one of the models.

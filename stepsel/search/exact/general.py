@@ -27,7 +27,7 @@ class GeneralJudge:
         )
         self._scored: dict[bytes, Fits] = {}
 
-    def __call__(self, node: Node) -> Verdict:
+    def __call__(self, node: Node) -> Verdict | None:
         free = np.flatnonzero(node.free)
         # Fixing a term leaves the largest model as it was, and that node comes next.
         key = node.present.tobytes()
@@ -41,7 +41,7 @@ class GeneralJudge:
         loss = float(losses[-1])
         self._shortlist.add(size, loss, tuple(np.flatnonzero(node.present).tolist()))
         if not len(free):
-            return Verdict(size, loss, None)
+            return None
         if not (self._has_bounds and np.isfinite(loss)):
             return Verdict(self._shortlist.largest, -np.inf, int(free[0]))
         term = int(free[losses[free].argmax()])

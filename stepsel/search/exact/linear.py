@@ -31,7 +31,7 @@ class LinearJudge:
         self._shortlist = shortlist
         self._kernels = kernels
 
-    def __call__(self, node: Node) -> Verdict:
+    def __call__(self, node: Node) -> Verdict | None:
         """Finish a well-conditioned node in a kernel; otherwise branch on the term that is most nearly aliased."""
         space = self._space
         problem = self._problem
@@ -44,7 +44,7 @@ class LinearJudge:
         room = shortlist.largest - base.rank
         is_wide = widths.sum() > problem.vectors.shape[1] + 8 or widths.sum() > MAX_COLUMNS
         if not len(free) or room < 0:
-            return Verdict(base.rank, node.bound, None)
+            return None
         count = count_models(widths, room)
         is_shallow = 3 * room < widths.sum()
         if count > MAX_ENUMERATED and is_wide:
@@ -54,14 +54,14 @@ class LinearJudge:
             )
         if is_wide or count <= _TEXTBOOK_MODELS or (is_shallow and count < _FEW_MODELS):
             self._kernels.enumerate_by_rss(node)
-            return Verdict(base.rank, node.bound, None)
+            return None
         whole, owners = self._largest(base, free)
         if len(whole.kept) < whole.width:
             return self._judge_aliased(node, whole, owners, count)
         rss = max(whole.relative_rss, problem.perfect)
         first = len(base.kept)
         if not len(owners):
-            return Verdict(whole.rank, rss, None)
+            return None
         terms, widths = self._live_terms(free, owners)
         triangle = whole.triangle[first:, first:]
         effects = whole.effects[first:]
@@ -76,7 +76,7 @@ class LinearJudge:
             return Verdict(whole.rank, rss, int(owners[inflation.argmax()]))
         else:
             self._kernels.bound(root, terms, fixed)
-        return Verdict(whole.rank, rss, None)
+        return None
 
     def _largest(self, base: Solution, free: Ints) -> tuple[Solution, Ints]:
         """Fit the node's largest model, and say which term owns each free column.
@@ -98,14 +98,14 @@ class LinearJudge:
                 whole = Solution(problem, columns)
         return whole, layout.owners[whole.chosen[len(base.columns) :]]
 
-    def _judge_aliased(self, node: Node, whole: Solution, owners: Ints, count: float) -> Verdict:
+    def _judge_aliased(self, node: Node, whole: Solution, owners: Ints, count: float) -> Verdict | None:
         aliased, combinations = whole.dependencies
         first = whole.width - len(owners)
         # Each dependency multiplies the nodes by the number of ways to break it.
         ways = 1 + (np.abs(combinations[:, whole.kept >= first]) > ALIASING).sum(axis=1)
         if count <= MAX_ENUMERATED and math.log(count / _MODELS_PER_NODE) < np.log(ways).sum():
             self._kernels.enumerate_by_rss(node)
-            return Verdict(whole.rank, node.bound, None)
+            return None
         size = whole.width + self._problem.base_rank
         bound = rss_floor(self._problem, whole.chosen)
         return Verdict(size, bound, int(owners[aliased[0] - first]), is_aliased=True)

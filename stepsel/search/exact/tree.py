@@ -28,11 +28,11 @@ class Node(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """What is known of a node's largest model, and the term to branch on (None if the node is finished)."""
+    """What is known of a node's largest model, and the term to branch on."""
 
     size: int
     bound: float
-    term: int | None
+    term: int
     bound_without: float = -np.inf
     is_aliased: bool = False
 
@@ -48,8 +48,8 @@ def containment(scope: Scope, terms: Ints) -> Mask:
     return contains
 
 
-def search_tree(space: Space, shortlist: Shortlist, runner: Runner, judge: Callable[[Node], Verdict]) -> None:
-    """Split each node into the models with a term and those without it."""
+def search_tree(space: Space, shortlist: Shortlist, runner: Runner, judge: Callable[[Node], Verdict | None]) -> None:
+    """Split each node into the models with a term and those without it. A finished node gets no verdict."""
     scope = space.scope
     inner, outer = scope.margins
     stack = [Node(scope.required(), np.ones(len(scope.terms), bool), -np.inf)]
@@ -65,7 +65,7 @@ def search_tree(space: Space, shortlist: Shortlist, runner: Runner, judge: Calla
         is_first = False
         verdict = judge(node)
         shortlist.signals[NODES] += 1
-        if verdict.term is None or not shortlist.could_improve(verdict.bound, smallest, verdict.size):
+        if verdict is None or not shortlist.could_improve(verdict.bound, smallest, verdict.size):
             continue
         fixed = node.fixed.copy()
         present = node.present.copy()
