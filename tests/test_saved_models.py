@@ -3,6 +3,7 @@ import json
 import pickle
 
 import dask.dataframe as dd
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import pytest
@@ -225,7 +226,7 @@ def test_a_file_that_lacks_a_variable_is_refused_on_loading(path):
         s.load(path)
 
 
-@pytest.mark.parametrize("zone", ["Europe/Paris", "dateutil/Europe/Paris", "UTC", "-03:30"])
+@pytest.mark.parametrize("zone", ["Europe/Paris", dateutil.tz.tzutc(), "UTC", "-03:30"])
 def test_levels_that_are_times_load_in_any_kind_of_zone(zone, path):
     days = pd.date_range("2020-03-28", periods=3, tz=zone)
     data = pd.DataFrame({"day": days.repeat(2), "y": [0, 2, 3, 5, 8, 10]})
