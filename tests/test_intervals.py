@@ -1,6 +1,7 @@
 """Profile intervals, ratios and covariances."""
 
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,17 @@ def test_an_absorbed_factor_gives_the_limits_of_its_dummies():
     np.testing.assert_allclose(profile(glm("count ~ x + t | g", DATA, "poisson")), with_dummies, rtol=1e-5)
 
 
+@pytest.mark.parametrize(("family", "apart"), [("gamma", 3), ("inverse_gaussian", 3), ("poisson", 1000)])
+def test_absorbed_limits_are_found_where_the_slopes_alone_leave_the_links_range(family, apart):
+    rng = np.random.default_rng(0)
+    level = np.arange(200) % 5
+    within = rng.random(200)
+    y = np.ceil(rng.gamma(20, 1 / (0.05 + within**0.5)))
+    data = pd.DataFrame({"y": y, "x": within + apart * level, "g": pd.Categorical(level)})
+    with_dummies = profile(glm("y ~ x + g", data, family)).loc[["x"]]
+    np.testing.assert_allclose(profile(glm("y ~ x | g", data, family)), with_dummies, rtol=1e-5)
+
+
 def test_limits_follow_a_columns_units_and_skip_an_aliased_one():
     plain = profile(glm("won ~ x + t", DATA, "binomial"))
     harsh = DATA.assign(x=DATA.x * 1e-9, t=DATA.t + 1e7, copy=DATA.x)
@@ -96,6 +108,26 @@ def test_a_limit_stops_at_the_edge_of_the_links_range():
     with pytest.warns(FitWarning, match="edge"):
         limits = profile(glm("y ~ g - 1", data, "binomial", link="log"))
     np.testing.assert_allclose(limits.loc["g[b]"], [-RISE / 10, 0], atol=1e-5)  # the deviance is -10 log p
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x | g"])
+@pytest.mark.parametrize("first", [[1, 0, 2], [0, 0, 1]], ids=["inside", "on the edge"])
+def test_a_profile_that_meets_the_edge_of_the_links_range_runs_along_it(formula, first):
+    x = np.array([0.0, -0.3, 0.1, 1, 2, 3, 4, 5, 0, 1, 2, 3])
+    data = pd.DataFrame({"x": x, "g": ["a"] * 8 + ["b"] * 4, "y": [*first, 3, 2, 4, 5, 6, 0, 4, 3, 6]})
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        model = glm(formula, data, "poisson", link="identity")
+
+    def least_deviance(slope, rows):
+        def deviance(lowest):
+            mean = lowest + slope * (rows.x - rows.x.min())
+            return 2 * special.kl_div(rows.y, mean).sum()
+
+        return optimize.minimize_scalar(deviance, bounds=(0, 20), options={"xatol": 1e-10}).fun
+
+    for limit in profile(model).loc["x"]:
+        least = sum(least_deviance(limit, rows) for _, rows in data.groupby("g"))
+        assert least - model.deviance == pytest.approx(RISE, abs=1e-5)
 
 
 def test_linear_robust_and_pooled_models_keep_their_wald_limits():

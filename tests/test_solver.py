@@ -22,6 +22,7 @@ from stepsel import (
     performance,
     step,
 )
+from stepsel.scoring import foresight
 from stepsel.scoring.engines import Engine
 
 pytestmark = pytest.mark.filterwarnings("ignore:The counts are overdispersed")
@@ -189,3 +190,13 @@ def test_a_search_that_bounds_moves_prints_the_refits_tables(family, criterion):
         expected = drop1(visited)["Deviance"].iloc[1:].rename("- {}".format)
         assert_allclose(table["Deviance"][expected.index], expected, rtol=1e-9)
     assert result.terms == step(model, direction="both", criterion=criterion, max_size=99, trace=False).terms
+
+
+def test_removals_that_are_fitted_ahead_have_the_deviances_of_their_own_fits(monkeypatch):
+    monkeypatch.setattr(foresight, "_CACHED_CELLS", 0)
+    monkeypatch.setattr(foresight, "_LEAST_TERMS", 0)
+    model = large_problem("binomial", 1)
+    result = step(model, direction="backward", trace=False)
+    expected = step(model, direction="backward", engine="refit", trace=False)
+    assert len(result.anova) > 3
+    pd.testing.assert_frame_equal(result.anova, expected.anova, atol=1e-6)

@@ -10,7 +10,7 @@ import numpy as np
 from stepsel.arrays import Floats
 from stepsel.fitting.fit import State
 from stepsel.fitting.newton import climb, inverse_root
-from stepsel.fitting.objective import Plane, Surface
+from stepsel.fitting.objective import Objective, Plane, Surface
 from stepsel.tolerances import ENDLESS, FLAT_PROFILE, PROFILE_STEP
 
 _MOST_QUICK_STEPS = 40
@@ -18,7 +18,9 @@ _MOST_STRIDES = 120
 
 
 @np.errstate(all="ignore")  # far from the optimum a trial may overflow, and is then rejected
-def distances_to_limits(surface: Surface, optimum: Floats, combinations: Floats, rise: float, state: State) -> Floats:
+def distances_to_limits(
+    objective: Objective, optimum: Floats, combinations: Floats, rise: float, state: State
+) -> Floats:
     """How far each row of `combinations` can fall and how far it can grow; NaN where no limit could be found.
 
     There is a row for each parameter that is profiled. Any parameters past that number stay at the optimum.
@@ -26,17 +28,22 @@ def distances_to_limits(surface: Surface, optimum: Floats, combinations: Floats,
     count = len(combinations)
     if rise == 0:
         return np.zeros((count, 2))
-    free = Plane(surface, optimum, np.eye(count, len(optimum)))
+    free = Plane(objective, optimum, np.eye(count, len(optimum)))
     directions = np.repeat(combinations[:, :count], 2, axis=0) * np.tile([-1, 1], count)[:, None]
     lengths = np.hypot.reduce(directions, axis=1, initial=0.0)
     directions /= lengths[:, None]
     least = float(free.evaluate(np.zeros((1, count)))[0][0])
     root = inverse_root(free.information(np.zeros(count)))[0]
+    if not np.isfinite(root).all():  # absorbed effects that lie on the edge settle only behind a barrier
+        if (found := climb(free, [np.zeros(count)])) is None or found.state is State.UNCONVERGED:
+            return np.full((count, 2), np.nan)
+        least = found.deviance
+        root = found.root
     distances = np.full(2 * count, np.nan)
     if state is State.CONVERGED:
         distances = _solve_together(free, root, directions, least, rise)
     for place in np.flatnonzero(np.isnan(distances)):
-        profile = _Profile(free, root, directions[place], least, rise)
+        profile = _Profile(objective, free, root, directions[place], least, rise)
         distances[place] = profile.limit(float(np.linalg.norm(optimum)), is_separated=state is State.SEPARATED)
     return (distances * lengths).reshape(count, 2)
 
@@ -70,7 +77,10 @@ def _solve_together(surface: Surface, root: Floats, directions: Floats, least: f
 class _Profile:
     """The least deviance at each distance from the optimum along one direction, by a full fit at each."""
 
-    def __init__(self, surface: Surface, root: Floats, direction: Floats, least: float, rise: float) -> None:
+    def __init__(
+        self, objective: Objective, surface: Plane, root: Floats, direction: Floats, least: float, rise: float
+    ) -> None:
+        self._objective = objective
         self._surface = surface
         self._direction = direction
         self._least = least
@@ -118,6 +128,10 @@ class _Profile:
         plane = Plane(self._surface, distance * self._direction, self._across)
         guesses = self._guesses(distance) @ self._across.T
         found = climb(plane, guesses[np.argsort(plane.evaluate(guesses)[0])])
+        if found is None and plane.likelihood.has_limits:  # the profile has met the edge, and may run along it
+            optimum = self._surface.origin
+            inside = self._objective.inside_limits(self._direction, self._direction @ optimum + distance)
+            found = climb(plane, [self._across @ (inside - optimum)])
         if found is None:
             return math.nan
         share = max(found.deviance - self._least, 0) / self._rise

@@ -53,7 +53,8 @@ class Plane:
         return deviances, scores @ self.axes.T
 
     def information(self, parameters: Floats) -> Floats:
-        return self.axes @ self.whole.information(self.lift(parameters)) @ self.axes.T
+        whole = self.whole.information(self.lift(parameters))
+        return self.axes @ whole @ self.axes.T if np.isfinite(whole).all() else whole  # NaN must show without axes too
 
     def with_barrier(self, strength: float, parameters: Floats) -> "Plane":
         return replace(self, whole=self.whole.with_barrier(strength, self.lift(parameters)))
@@ -82,6 +83,9 @@ class Objective(Surface, Protocol):
     def reach(self, covariance: Floats) -> float:
         """The most that any predictor moves under a step of length 1 in the metric of this covariance's inverse."""
 
+    def inside_limits(self, combination: Floats | None = None, value: float = 0) -> Floats:
+        """The coefficients that keep every predictor furthest inside its limits, with this combination at `value`."""
+
     def select(self, columns: Ints) -> "Objective":
         """The same on some of the design's columns."""
 
@@ -109,7 +113,7 @@ class RowObjective:
         for predictor, weights in self.likelihood.rough_predictors():
             yield np.append(self._regress((predictor - offset)[None], weights), extras)
         if self.design.width and self.likelihood.has_limits:
-            yield np.append(self._inside_limits(abs(float(levels[0])) or 1.0), extras)
+            yield np.append(self.inside_limits(), extras)
 
     def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
         deviances = np.zeros(len(parameters))
@@ -170,6 +174,20 @@ class RowObjective:
         barrier = Barrier(self.likelihood, strength, self.predictors(parameters[None])[0, 0])
         return RowObjective(barrier, self.design, self._offset, self._has_constant)
 
+    def inside_limits(self, combination: Floats | None = None, value: float = 0) -> Floats:
+        from scipy.optimize import linprog
+
+        unit = abs(float(self.likelihood.start()[0][0])) or 1.0  # no predictor need be further inside than this
+        columns = self.design.dense().T
+        offset = np.zeros(self.rows) if self._offset is None else self._offset
+        sides = [(sign, limit) for sign, limit in zip((-1, 1), self.likelihood.limits) if math.isfinite(limit)]
+        left = np.vstack([np.column_stack([sign * columns, np.ones(self.rows)]) for sign, _ in sides])
+        right = np.concatenate([sign * (limit - offset) / unit for sign, limit in sides])
+        held = (None, None) if combination is None else ([np.append(combination, 0)], [value / unit])
+        width = self.design.width
+        found = linprog(-np.eye(1, width + 1, width)[0], left, right, *held, [(None, None)] * width + [(None, 1)])
+        return found.x[:-1] * unit if found.success else np.zeros(width)
+
     def predictors(self, parameters: Floats, rows: slice = ALL) -> Floats:
         """A batch's predictors, the offset included."""
         count = len(parameters) * self.likelihood.predictors
@@ -188,16 +206,3 @@ class RowObjective:
         if not (targets.any() and self.design.width):
             return np.zeros(self._count)
         return np.linalg.lstsq(self.design.cross(weights), self.design.project(targets * weights).T, rcond=None)[0].T
-
-    def _inside_limits(self, unit: float) -> Floats:
-        """The coefficients that keep every predictor furthest inside its limits, up to a distance of `unit`."""
-        from scipy.optimize import linprog
-
-        columns = self.design.dense().T
-        offset = np.zeros(len(columns)) if self._offset is None else self._offset
-        sides = [(sign, limit) for sign, limit in zip((-1, 1), self.likelihood.limits) if math.isfinite(limit)]
-        left = np.vstack([np.column_stack([sign * columns, np.ones(len(columns))]) for sign, _ in sides])
-        right = np.concatenate([sign * (limit - offset) / unit for sign, limit in sides])
-        width = self.design.width
-        found = linprog(-np.eye(1, width + 1, width)[0], left, right, bounds=[(None, None)] * width + [(None, 1)])
-        return found.x[:-1] * unit if found.success else np.zeros(width)

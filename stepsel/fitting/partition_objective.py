@@ -65,6 +65,9 @@ class PartitionObjective:
     def reach(self, covariance: Floats) -> float:
         return float(self._ask(methodcaller("reach", covariance), np.maximum))
 
+    def inside_limits(self, combination: Floats | None = None, value: float = 0) -> Floats:
+        return self._thinned.inside_limits(combination, value)
+
     def select(self, columns: Ints) -> "PartitionObjective":
         is_all = np.array_equal(columns, np.arange(self._thinned.design.width))
         return self if is_all else self._changed(methodcaller("select", columns))

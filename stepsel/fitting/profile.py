@@ -86,6 +86,15 @@ class ProfileObjective(RowObjective):
     def starts(self) -> Iterator[Floats]:
         yield np.append(np.zeros(self.design.width), self.likelihood.start()[1])
 
+    def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Where the effects do not settle, the deviance is only an upper bound, and its derivatives are NaN."""
+        deviances = np.empty(len(parameters))
+        scores = np.empty(parameters.shape)
+        for place, model in enumerate(parameters):
+            (deviances[place],), (score,) = super().evaluate(model[None])
+            scores[place] = score if self.profile(model).is_settled else np.nan
+        return deviances, scores
+
     def information(self, parameters: Floats) -> Floats:
         profile = self.profile(parameters)
         information = super().information(parameters)
@@ -103,6 +112,7 @@ class ProfileObjective(RowObjective):
 
     def with_barrier(self, strength: float, parameters: Floats) -> "ProfileObjective":
         level = self.likelihood.start()[0][0] + (np.zeros(self.design.rows) if self._offset is None else self._offset)
+        self._profiles = {}  # those that stalled on the edge do better from the guess that the barrier leaves
         barrier = Barrier(self.likelihood, strength, level)
         return ProfileObjective(barrier, self.design, self._offset, self._groups, self._guess)
 
@@ -140,7 +150,7 @@ class ProfileObjective(RowObjective):
             sums = groups.sums(found.scores[0])[0]
             return float(found.deviance[0]) if np.isfinite(sums).all() else math.inf, sums, predictors
 
-        effects = self._guess.effects - parameters[: self._count] @ self._guess.loadings
+        effects = self._first_effects(parameters[: self._count], fixed[0, 0])
         deviance, sums, predictors = evaluate(effects)
         stride = np.ones(groups.size)
         previous = np.zeros(groups.size)
@@ -155,9 +165,8 @@ class ProfileObjective(RowObjective):
             fall = float(step @ sums)
             if is_minimum and abs(fall) <= DEVIANCE_NOISE * size:
                 is_long = np.abs(step) > RUNNING_EFFECT * np.abs(effects).max()
-                return Profile(
-                    effects if likelihood.has_limits else effects + step, is_settled=True, runs_away=bool(is_long.any())
-                )
+                effects = effects if likelihood.has_limits else effects + step
+                return Profile(effects, is_settled=True, runs_away=bool(is_long.any()))
             repeats = (step * previous > 0.8 * previous**2) & (step * previous < 1.25 * previous**2)
             stride = np.where(repeats, np.minimum(2 * stride, _MOST_STRIDE), 1)
             previous = step
@@ -172,6 +181,20 @@ class ProfileObjective(RowObjective):
             effects = effects + trial
             deviance, sums, predictors = moved
         return Profile(effects, is_settled=False)
+
+    def _first_effects(self, coefficients: Floats, fixed: Floats) -> Floats:
+        """Effects that make up for the columns' differences between levels, and keep the predictors in their range."""
+        groups = self._groups
+        effects = self._guess.effects - coefficients @ self._guess.loadings
+        if coefficients.any() and not self._guess.loadings.any():  # no information has been taken yet
+            effects -= groups.unweighted.solve(groups.sums(self.design.combine(coefficients[None])))[0]
+        if self.likelihood.has_limits:  # a level whose furthest row lies beyond a limit is reflected in it
+            predictors = fixed + groups.spread(effects[None])[0]
+            for sign, limit in zip((1, -1), self.likelihood.limits):
+                beyond = np.zeros(groups.counts[0])
+                np.maximum.at(beyond, groups.codes[0], sign * (limit - predictors))
+                effects[groups.spans[0]] += 2 * sign * beyond
+        return effects
 
     def _damped(self, step: Floats) -> Floats:
         """Where the curvature can change at a known rate, no level's step overshoots its optimum if shortened thus."""

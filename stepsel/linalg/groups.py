@@ -51,15 +51,15 @@ class Groups:
     @cached_property
     def rank(self) -> int:
         """The rank of the dummies, which span the constant."""
-        return self._unweighted.rank
+        return self.unweighted.rank
 
     @cached_property
     def free_direction(self) -> Floats:
         """Effects that vanish on these rows. On any row whose sum of effects the data do not settle, they do not."""
-        return self._unweighted.free_directions(1)[0]
+        return self.unweighted.free_directions(1)[0]
 
     @cached_property
-    def _unweighted(self) -> "GroupSolver":
+    def unweighted(self) -> "GroupSolver":
         return GroupSolver(self, np.ones(self.rows))
 
 
@@ -228,9 +228,6 @@ class PartialledMatrix(DesignMatrix):
         self.width = design.width
         self.rows = design.rows
         self.stored = design.stored
-
-    def combine(self, coefficients: Floats, rows: slice = ALL) -> Floats:
-        return self.design.combine(coefficients, rows) - self.groups.spread(coefficients @ self.loadings, rows)
 
     def project(self, values: Floats, rows: slice = ALL) -> Floats:
         return self.design.project(values, rows) - self.groups.sums(values, rows) @ self.loadings.T
