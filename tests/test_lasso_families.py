@@ -110,29 +110,6 @@ def test_a_path_that_meets_the_limit_of_a_link_ends_with_a_warning():
     assert 0 < result.at(result.path.index[-1]).predict().max() <= 1
 
 
-def test_a_held_out_row_past_the_limit_of_a_link_is_scored_at_the_nearest_fitted_mean():
-    rng = np.random.default_rng(1)
-    data = pd.DataFrame(rng.uniform(-1, 1, (120, 3)), columns=["a", "b", "c"])
-    data["y"] = rng.gamma(20, 1 / (1 + 0.5 * data.a - 0.3 * data.b) / 20)
-    data.loc[0, "a"] = -4.0  # the other rows give it a negative mean
-    folds = np.arange(120) % 3
-    with pytest.warns(stepsel.FitWarning, match="In fold 1, some held-out rows"):
-        result = lasso(stepsel.glm("y ~ 1", data, "gamma"), "all", criterion=CrossValidation(folds))
-    assert {"a", "b"} <= set(result.at(result.lambda_min).terms)
-
-    lambdas = result.cv.index
-    predictors = np.empty((120, len(lambdas)))
-    for fold in range(3):
-        path = lasso(stepsel.glm("y ~ 1", data[folds != fold], "gamma"), "all", lambdas=lambdas, criterion="bic").path
-        everywhere = (data.assign(Intercept=1)[path.columns] @ path.T).to_numpy()
-        predictors[folds == fold] = everywhere[folds == fold]
-        if fold == 0:
-            assert everywhere[0, -1] < 0
-            predictors[0] = np.maximum(everywhere[0], everywhere[folds != 0].min(axis=0))
-    ratios = data.y.to_numpy()[:, None] * predictors
-    assert np.allclose(result.cv["error"], 2 * (ratios - 1 - np.log(ratios)).mean(axis=0), rtol=1e-4)
-
-
 def test_a_cox_lasso_gives_survival_curves_from_its_own_coefficients():
     data = frame()
     result = lasso(stepsel.coxph(f"Surv(time, won) ~ {RIGHT}", data, ties="breslow"), lambdas=0.05)

@@ -9,7 +9,8 @@ import numpy as np
 
 from stepsel.arguments import fixed_seed, one_of, whole_number
 from stepsel.arrays import Floats, Ints, Mask
-from stepsel.errors import FitError, StepselError
+from stepsel.errors import FitError, FitWarning, StepselError, warn
+from stepsel.fitting.held_out_rows import STRAY, WHY_STRAY, HeldOutRows
 from stepsel.fitting.space import Space
 from stepsel.fitting.specification import Specification
 from stepsel.formula.scope import Scope
@@ -38,6 +39,7 @@ class _Curve(NamedTuple):
     models: list[list[int]]
     errors: Floats
     standard_errors: Floats
+    has_stray_rows: bool
 
     def place(self, rule: str) -> int:
         best = int(self.errors.argmin())
@@ -63,7 +65,8 @@ class _BySize(Selector):
         sizes, models = self._models(space)
         weights = np.bincount(numbers, source.sample.prior_weights)
         work = partial(self._held_out, space, numbers, sizes)
-        deviances = repeat(work, len(weights), title="Cross-validating", unit="folds", n_jobs=n_jobs, progress=progress)
+        folds = repeat(work, len(weights), title="Cross-validating", unit="folds", n_jobs=n_jobs, progress=progress)
+        deviances, has_strays = zip(*folds)
         means = np.array(deviances) / weights[:, None]
         shares = weights / weights.sum()
         errors = np.nan_to_num(shares @ means, nan=np.inf, posinf=np.inf)
@@ -73,7 +76,7 @@ class _BySize(Selector):
             )
         with np.errstate(invalid="ignore"):
             spreads = np.hypot.reduce(np.sqrt(shares)[:, None] * (means - errors)) / np.sqrt(len(weights) - 1)
-        return _Curve(sizes, models, errors, spreads)
+        return _Curve(sizes, models, errors, spreads, any(has_strays))
 
     def _models(self, space: Space) -> tuple[Ints, list[list[int]]]:
         """The sizes that have a model, rising, and those models."""
@@ -92,8 +95,9 @@ class _BySize(Selector):
         count = max(int(np.sum(sizes <= self.largest)), 1)
         return sizes[:count], [models[place] for place in places[:count]]
 
-    def _held_out(self, space: Space, numbers: Ints, sizes: Ints, fold: int) -> Floats:
-        """Where factors make a fold's sizes skip one, the next smaller model stands in."""
+    def _held_out(self, space: Space, numbers: Ints, sizes: Ints, fold: int) -> tuple[Floats, bool]:
+        """Also says if a row strayed. Where factors make a fold skip a size, the next smaller model stands in."""
+        space = space.quiet()
         sample = space.source.rows()
         is_held_out = numbers == fold
         training = on_rows(space, sample.take(~is_held_out))
@@ -101,8 +105,9 @@ class _BySize(Selector):
         standing_in = np.maximum(np.searchsorted(own_sizes, sizes, side="right") - 1, 0)
         places, by_size = np.unique(standing_in, return_inverse=True)
         fits = (Selection.of(training, models[place]) for place in places)
-        deviances = [space.family.held_out_deviance(sample, is_held_out, one.blocks, one.fit) for one in fits]
-        return np.array(deviances)[by_size]
+        held_out = HeldOutRows(space, is_held_out)
+        deviances = [held_out.deviance(one.blocks, one.fit) for one in fits]
+        return np.array(deviances)[by_size], STRAY in space.notes
 
 
 class _Unstopped:
@@ -241,6 +246,8 @@ def choose_size(
     selector = _BySize(_through_all_sizes(plan, space.rank_of(largest)), largest, bound, rule)
     space = space.quiet()
     curve = selector.curve(space, n_jobs=n_jobs, progress=progress)
+    if curve.has_stray_rows:
+        warn(WHY_STRAY, FitWarning)
     place = curve.place(rule)
     chosen = ChosenSize(Procedure(start, space, selector, curve.models[place]), curve, place, seed)
     chosen.model.checked()

@@ -7,6 +7,7 @@ from stepsel.arguments import number, one_of
 from stepsel.design.variables import caller_namespace
 from stepsel.errors import FitWarning, MissingDataWarning, ScopeError, StepselError, listing, warn
 from stepsel.fitting.family import Family
+from stepsel.fitting.held_out_rows import STRAY, WHY_STRAY
 from stepsel.fitting.space import Space
 from stepsel.fitting.specification import Specification
 from stepsel.fitting.wald import UNTESTABLE, WHY_UNTESTABLE
@@ -20,10 +21,7 @@ _NOTES = {
     UNTESTABLE: WHY_UNTESTABLE,
     "short fold": "Without fold {} the path ends early, so λ was chosen among those that every fold reached.",
     "short path": "No penalised fit was found at λ = {}, so the path ends before it.",
-    "stray rows": (
-        "In fold {}, some held-out rows get a mean that the family does not allow, and so may new rows. They were "
-        "scored at the nearest fitted mean. A link without a limit, such as a gamma's log, avoids this."
-    ),
+    STRAY: WHY_STRAY,
     "failed": "No fit could be found after moving {}, so that move was not considered.",
     "leverage": "Moving {} leaves a row with leverage 1, where PRESS is undefined, so that move was not considered.",
 }

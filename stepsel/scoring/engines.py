@@ -61,7 +61,7 @@ class Engine(NamedTuple):
                 training = space.on(source.with_sample(source.sample.take(numbers != fold)))
                 training.notes = space.notes
                 if self._updates_likelihood(space, start) and not space.absorbs:
-                    parts.append(LikelihoodScorer(training, start, held_out=(source.sample, numbers == fold)))
+                    parts.append(LikelihoodScorer(training, start, held_out=(space, numbers == fold)))
                 else:
                     parts.append(self._refitting(training, start, loss=held_out_loss(space, numbers == fold)))
         return CrossValidationScorer(space, self._replace(may_bound=False).deviances(space, start), parts)

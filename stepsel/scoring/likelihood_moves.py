@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stepsel.arrays import Floats, Ints, Mask
-from stepsel.design.sample import Sample
 from stepsel.errors import FitError
 from stepsel.fitting.fit import Fit, State
+from stepsel.fitting.held_out_rows import HeldOutBatches
 from stepsel.fitting.space import Space
 from stepsel.scoring.foresight import Foresight, is_dear_to_read
 from stepsel.scoring.neighbourhood import Neighbourhood, Reference
@@ -30,7 +30,7 @@ class _Batch(NamedTuple):
 
 
 class LikelihoodScorer(Scorer):
-    """`held_out` is a sample and a mask of the rows that the space lacks; `loss` is then the deviance of those."""
+    """`held_out` is a space on more rows, and a mask of those that this one lacks; `loss` is then their deviance."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class LikelihoodScorer(Scorer):
         start: Sequence[int],
         *,
         may_bound: bool = False,
-        held_out: tuple[Sample, Mask] | None = None,
+        held_out: tuple[Space, Mask] | None = None,
     ) -> None:
         self._space = space
         self._ranks = UpdatingScorer.of(space, start)  # rank depends on the prior weights alone
@@ -46,11 +46,7 @@ class LikelihoodScorer(Scorer):
         self._likelihood = upper.likelihood
         self._may_bound = may_bound
         self._foresight = Foresight(space.nobs) if is_dear_to_read(space) else None
-        self._judge = None
-        if held_out is not None:
-            sample, is_held_out = held_out
-            rows = sample.take(is_held_out) if self._likelihood.is_by_row else sample
-            self._judge = upper.family.objective_of_rows(rows, upper.coordinates)
+        self._judge = held_out and HeldOutBatches(*held_out, upper.coordinates)
         self._reference: Reference | None = None
         self._solved: dict[int, Point] = {}
         self._current = upper.fit_alone(start, None)
@@ -109,9 +105,8 @@ class LikelihoodScorer(Scorer):
         loss = None
         if self._judge is not None:
             points = [self._current, *self._solved.values()]
-            losses = self._judge.evaluate(np.array([point.parameters for point in points]))[0]
-            if not self._likelihood.is_by_row:
-                losses -= [point.deviance for point in points]
+            parameters = np.array([point.parameters for point in points])
+            losses = self._judge.deviances(parameters, lambda: np.array([point.deviance for point in points]))
             loss = np.where(np.isinf(self._deviance), np.inf, losses[0])
             loss[list(self._solved)] = losses[1:]
         return Fits(

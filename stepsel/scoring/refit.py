@@ -9,6 +9,7 @@ import numpy as np
 from stepsel.arrays import Mask
 from stepsel.errors import FitError, StepselError
 from stepsel.fitting.fit import Fit, State
+from stepsel.fitting.held_out_rows import HeldOutRows
 from stepsel.fitting.space import Space
 from stepsel.fitting.to_statsmodels import to_statsmodels
 from stepsel.scoring.press import press_of, without_copies
@@ -90,8 +91,8 @@ def press_loss(space: Space) -> Loss:
 
 
 def held_out_loss(space: Space, is_held_out: Mask) -> Loss:
-    sample = space.source.rows()
-    return lambda model, fit: space.family.held_out_deviance(sample, is_held_out, space.blocks_of(model), fit)
+    held_out = HeldOutRows(space, is_held_out)
+    return lambda model, fit: held_out.deviance(space.blocks_of(model), fit)
 
 
 def function_loss(space: Space, function: Callable[[Any], float]) -> Loss:

@@ -10,12 +10,13 @@ from stepsel.arrays import Floats, Ints
 from stepsel.errors import FitError
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.fit import State
+from stepsel.fitting.held_out_rows import HeldOutBatches
 from stepsel.fitting.likelihood_family import LikelihoodFamily
 from stepsel.fitting.newton import diagonal_sizes, maximise
 from stepsel.fitting.objective import Objective, RowObjective
 from stepsel.fitting.space import Space
 from stepsel.formula.coding import Block
-from stepsel.linalg.design_matrix import ALL, DenseMatrix
+from stepsel.linalg.design_matrix import DenseMatrix
 from stepsel.linalg.solution import Solution
 from stepsel.search.penalised.loss import Fold, Loss, Precision, Refit, Rows
 from stepsel.search.penalised.penalised_groups import Axes
@@ -262,38 +263,13 @@ def split_likelihood(space: Space, folds: Folds | None) -> tuple[Rows, Iterator[
     numbers = family.folds_for_choosing(sample, source.fold_numbers(folds))
 
     def fold(number: int) -> Fold:
-        held_out = np.flatnonzero(numbers == number)
-        training = sample.take(np.flatnonzero(numbers != number))
-        rows = rows_of(source.with_sample(training))
-        objective_of = partial(family.objective_of_rows, coordinates=rows.coordinates)
+        is_held_out = numbers == number
+        rows = rows_of(source.with_sample(sample.take(~is_held_out)))
 
         def deviances(parameters: Floats) -> Floats:
-            if not rows.objective.likelihood.is_by_row:
-                # What the held-out rows add (Verweij and van Houwelingen 1993).
-                return objective_of(sample).evaluate(parameters)[0] - rows.deviances(parameters)
-            objective = objective_of(sample.take(held_out))
-            found = objective.evaluate(parameters)[0]
-            if np.isfinite(found).all() or np.isinf(objective.likelihood.limits).all():
-                return found
-            space.note("stray rows", str(number + 1))
-            return _deviances_within_range(objective, objective_of(training), parameters)
+            held_out = HeldOutBatches(space, is_held_out, rows.coordinates)
+            return held_out.deviances(parameters, partial(rows.deviances, parameters))
 
-        return Fold(rows, deviances, float(sample.prior_weights[held_out].sum()))
+        return Fold(rows, deviances, float(sample.prior_weights[is_held_out].sum()))
 
     return rows_of(source), map(fold, np.unique(numbers[numbers != TRAINING_ONLY]).tolist())
-
-
-def _deviances_within_range(held_out: RowObjective, training: RowObjective, parameters: Floats) -> Floats:
-    """Keep each row that passes a limit of the link anywhere on the path within the range of the fitted predictors.
-
-    Its deviance would be infinite, and so one row would rule a λ out, however well that predicts the others.
-    """
-    low, high = held_out.likelihood.limits
-    predictors = held_out.predictors(parameters)
-    is_stray = ((predictors <= low) | (predictors >= high)).any(axis=(0, 1))
-    for model, own in zip(parameters, predictors):
-        fitted = training.predictors(model[None])
-        own[:, is_stray] = own[:, is_stray].clip(fitted.min(), fitted.max())
-    extras = parameters[:, parameters.shape[1] - held_out.likelihood.extras :]
-    with np.errstate(all="ignore"):
-        return held_out.likelihood.evaluate(predictors, extras, ALL).deviance
