@@ -126,7 +126,7 @@ def _read_column(given: Any, name: str, frame: Frame) -> Values:
 def _read_clusters(given: Any, frame: Frame) -> Ints:
     """Number the clusters, with -1 for a row that has none."""
     given = aligned(given, frame.index, CLUSTER)
-    if not isinstance(given, Factor) and as_array(given, CLUSTER).shape != (len(frame),):
+    if not isinstance(given, Factor | pd.Series) and as_array(given, CLUSTER).shape != (len(frame),):
         raise DataError(f"cluster must be one column, by name or as {len(frame)} labels. {_SEVERAL_CLUSTERS}")
     if isinstance(given, Factor) or (given := pd.Series(given)).dtype.kind not in "iufMm":
         return Factor.of(given, CLUSTER).codes.astype(np.intp)
