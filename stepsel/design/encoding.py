@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from tokenize import TokenError
 from typing import Any
 
@@ -184,15 +185,16 @@ class Encoding:
     def fill(self, out: Floats, blocks: Sequence[Block], values: Mapping[str, Values], rows: slice) -> None:
         """Write the blocks' columns into the rows of `out`."""
         special = self.factors.keys() | self.matrices.keys()
+        columns_of = cache(lambda variable, is_full: self._columns(variable, values[variable], rows, is_full=is_full))
         position = 0
         for term, full in blocks:
             if len(term) == 1 and term[0] not in special:
                 out[position] = values[term[0]][rows]
                 position += 1
                 continue
-            product = self._columns(term[0], full, values[term[0]], rows)
+            product = columns_of(term[0], term[0] in full)
             for variable in term[1:]:
-                right = self._columns(variable, full, values[variable], rows)
+                right = columns_of(variable, variable in full)
                 product = (right[:, None] * product).reshape(len(right) * len(product), out.shape[1])
             out[position : position + len(product)] = product
             position += len(product)
@@ -221,7 +223,7 @@ class Encoding:
                 table = sparse.csr_array(sparse.kron(self.factors[variable].table(variable in full), table, "csr"))
         return codes, table, multiplier
 
-    def _columns(self, variable: str, full: Sequence[str], values: Values, rows: slice) -> Floats:
+    def _columns(self, variable: str, values: Values, rows: slice, *, is_full: bool) -> Floats:
         if isinstance(values, Factor):
-            return self.factors[variable].columns(values.codes[rows], variable in full)
+            return self.factors[variable].columns(values.codes[rows], is_full)
         return np.atleast_2d(values[rows].T)

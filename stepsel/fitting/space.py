@@ -21,7 +21,7 @@ from stepsel.sources.base import Source
 from stepsel.sources.in_memory import row_source
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Space:
     """A scope on a source. A model is a list of term numbers.
 

@@ -24,7 +24,7 @@ from stepsel.sources.base import Dataset, Source
 from stepsel.sources.extremes import check_products
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Specification:
     """`guess` has coefficients of this very model, from which its fit starts."""
 

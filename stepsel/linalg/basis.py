@@ -12,7 +12,6 @@ import numpy as np
 
 from stepsel.arrays import Floats, Ints, Mask
 from stepsel.linalg.problem import Problem
-from stepsel.linalg.reduction import triangular_factor
 from stepsel.linalg.solution import Solution, independent
 from stepsel.tolerances import CANCELLATION, INFLATION_FOR_FITS, INFLATION_FOR_UPDATES
 
@@ -265,12 +264,12 @@ def _times(stack: Floats, matrix: Floats) -> Floats:
 
 
 def _with_last(stack: Floats, last: Floats) -> Floats:
-    """For each set of vectors, the square R of its QR factorisation with one more vector."""
+    """For each set of vectors, the square R of its QR factorisation with one more vector, on and above the diagonal."""
     count, width, size = stack.shape
     joined = np.zeros((count, width + 1, max(size, width + 1)))
     joined[:, :-1, :size] = stack
     joined[:, -1, :size] = last
-    return triangular_factor(joined.transpose(0, 2, 1))
+    return np.linalg.qr(joined.swapaxes(1, 2), mode="raw")[0][:, :, : width + 1].swapaxes(1, 2)
 
 
 def _orthonormalise(stack: Floats) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from stepsel.linalg.reduction import Absorption, Reduction
 from stepsel.tolerances import ALIASING, PERFECT, ROUNDING
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Problem:
     """Each array has an entry for each column, and a last one for the response.
 

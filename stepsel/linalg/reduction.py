@@ -27,7 +27,7 @@ class Absorption(NamedTuple):
     lengths: Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reduction:
     """The weighted columns, less `shift`, in orthonormal coordinates. The constant is first and the response last."""
 

@@ -10,7 +10,7 @@ from stepsel.fitting.specification import Specification
 from stepsel.search.selector import Selection, Selector
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Procedure:
     """`start` is the starting model on the search's rows, and `selected` the terms that the data gave.
 

@@ -15,8 +15,6 @@ from stepsel.formula.printing import wrap
 from stepsel.public.intervals import wald_limits
 from stepsel.public.models import Model, by_partition, mean_prediction, model_of, refuse_intervals
 from stepsel.report.table import Report, Table
-from stepsel.saving import files
-from stepsel.saving.saved_predictors import loaded_predictor
 
 
 class SavedModel(Report):
@@ -35,6 +33,8 @@ class SavedModel(Report):
     """
 
     def __init__(self, saved: Mapping[str, Any], functions: Mapping[str, Any]) -> None:
+        from stepsel.saving.saved_predictors import loaded_predictor
+
         self._saved = saved
         self._functions = functions
         self._models: list[Model] = []
@@ -112,6 +112,8 @@ class SavedModel(Report):
         path : str or Path
             A file that is there already is replaced.
         """
+        from stepsel.saving import files
+
         files.write(path, dict(self._saved))
 
     def _parts(self) -> Iterator[str | Table]:
@@ -152,6 +154,8 @@ def load(path: Any, *, functions: Mapping[str, Any] | None = None) -> SavedModel
     >>> model.predict({"slim": [50]}).round(2).tolist()
     [5.09]
     """
+    from stepsel.saving import files
+
     try:
         return SavedModel(files.read(path), functions or {})
     except StepselError:

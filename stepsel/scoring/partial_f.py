@@ -108,7 +108,8 @@ class PartialF(Rule):
         options = [(failing, -values), (passing, values)]
         move = np.full(len(values), values.shape[1] - 1)
         for among, ranking in options if self.order == "add_first" else reversed(options):
-            move = np.where(among.any(axis=1), lowest(ranking, among, places, 0.0), move)
+            if np.count_nonzero(among):
+                move = np.where(among.any(axis=1), lowest(ranking, among, places, 0.0), move)
         return move
 
     def wanted(self, values: Floats) -> Mask:

@@ -41,10 +41,8 @@ class Moves(NamedTuple):
 def f_test(change: Any, df: Any, dispersion: Any, df_resid: Any) -> tuple[Floats, Floats]:
     """The F of a change in deviance, and the log of its p. With infinite `df_resid`, the dispersion is known."""
     with np.errstate(all="ignore"):
-        f = np.where(
-            (np.asarray(df) > 0) & (np.asarray(df_resid) > 0), change / np.asarray(df, float) / dispersion, np.nan
-        )
-    return f, chi2_log_tail(f * df, df) if np.all(np.isinf(df_resid)) else f_log_tail(f, df, df_resid)
+        f = np.where(np.minimum(df, df_resid) > 0, np.divide(change, df) / dispersion, np.nan)
+    return f, chi2_log_tail(f * df, df) if np.isinf(df_resid).all() else f_log_tail(f, df, df_resid)
 
 
 def f_tests(moves: Moves) -> Tests:

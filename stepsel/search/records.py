@@ -26,7 +26,7 @@ class Stop(IntEnum):
     WORSENED = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Plan:
     """A stepwise search, apart from its data."""
 
@@ -71,7 +71,7 @@ class Visit(NamedTuple):
     columns: dict[str, Floats]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Path:
     """One finished search. If it stopped because a move made things worse, the last round is not on the path."""
 

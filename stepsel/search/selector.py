@@ -56,7 +56,7 @@ class Plain(Selector):
         return Selection.of(space, space.scope.start)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Stepwise(Selector):
     plan: Plan
 

@@ -108,7 +108,7 @@ class Weigher:
         return whole
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Averaging(Selector):
     """Its selection is the best model's terms, with the blocks of all the models and their averaged coefficients."""
 

@@ -36,7 +36,7 @@ MAX_NEAR = 10_000
 _FEW_WINNERS = 8  # are refitted in less time than it takes to show that there is no need
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ExactPlan:
     """Find `nbest` models of every size or, with a `margin`, all that come that close to the best criterion."""
 

@@ -7,7 +7,7 @@ from stepsel.search.exact.driver import ExactPlan, search_exactly
 from stepsel.search.selector import Selection, Selector
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Exact(Selector):
     plan: ExactPlan
 

@@ -28,7 +28,7 @@ _LEAST_ALPHA = 1e-3  # no λ makes a ridge fit zero; as in glmnet, its path star
 _WINDOW = 8  # λs that are solved on the working set before the other groups are checked, all in one product
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Options:
     alpha: float = 1.0
     adaptive: bool = False
