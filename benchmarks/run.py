@@ -210,22 +210,26 @@ def redun(load):
 
 
 def startup(_):
-    codes = [
-        "import pandas, patsy",
-        "from stepsel import *; step(lm('log(rate) ~ .', datasets.load_highway()), trace=False).params",
-    ]
-    times = [[], []]
-    for _ in range(12):
-        for code, taken in zip(codes, times):
+    search = "step(lm('log(rate) ~ .', datasets.load_highway()), trace=False).params"
+    codes = {
+        "import pandas, patsy": "import pandas, patsy",
+        "start-up": f"from stepsel import datasets, lm, step; {search}",
+        "start-up, importing every name": f"from stepsel import *; {search}",
+    }
+    times = {name: [] for name in codes}
+    for _ in range(30):
+        for name, code in codes.items():
             start = time.perf_counter()
             subprocess.run([sys.executable, "-c", code], check=True)
-            taken.append(time.perf_counter() - start)
-    peer, ours = (statistics.median(taken[1:]) for taken in times)
-    verdict = " (short)" * (ours >= 1.5 * peer)
-    print(
-        f"| start-up | {ours * 1e3:.0f} ms | import pandas, patsy | {peer * 1e3:.0f} ms | {ours / peer:.2f} as "
-        f"long | 1.5{verdict} | |"
-    )
+            times[name].append(time.perf_counter() - start)
+    medians = {name: statistics.median(taken[1:]) for name, taken in times.items()}
+    peer = medians.pop("import pandas, patsy")
+    for name, ours in medians.items():
+        verdict = " (short)" * (ours >= 1.5 * peer)
+        print(
+            f"| {name} | {ours * 1e3:.0f} ms | import pandas, patsy | {peer * 1e3:.0f} ms | {ours / peer:.2f} as "
+            f"long | 1.5{verdict} | |"
+        )
 
 
 JOBS = [highway, medium, large, tall, wide, interactions, logistic, folds, press, subsets40, subsets50, subsets80]
