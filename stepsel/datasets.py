@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from stepsel.arguments import fixed_seed, one_of, whole_number
-from stepsel.errors import DataError
+from stepsel.arguments import one_of, whole_number
+from stepsel.errors import DataError, StepselError
 
 if TYPE_CHECKING:
     from stepsel.sources.moments import Moments
@@ -18,6 +18,14 @@ _SAT_URL = f"https://raw.githubusercontent.com/cran/Sleuth3/d51acd84e9d592762f3c
 _SAT_SHA256 = "77e53f5e358aff679635c534e83567d0860967ef45d38060f287f431ab29063a"
 _HIGHWAY_TYPES = ["mc", "fai", "pa", "ma"]
 _THIRD_EDITION = ["ADT", "Trks", "Lane", "Acpt", "Sigs", "Itg", "Slim", "Len", "Lwid", "Shld", "Hwy", "Rate"]
+
+
+def _generator(seed: int | None) -> np.random.Generator:
+    """numpy's other seeds, such as a Generator or a list, serve too."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise StepselError(f"seed must be a whole number of at least 0; got {seed!r}.") from error
 
 
 def _bundled(name: str) -> Path:
@@ -129,7 +137,7 @@ def make_noise(n_rows: int = 100, n_predictors: int = 99, *, seed: int | None = 
     """
     rows = whole_number("n_rows", n_rows, least=1)
     names = ["y", *(f"x{place + 1}" for place in range(whole_number("n_predictors", n_predictors)))]
-    return pd.DataFrame(np.random.default_rng(fixed_seed(seed)).standard_normal((rows, len(names))), columns=names)
+    return pd.DataFrame(_generator(seed).standard_normal((rows, len(names))), columns=names)
 
 
 def make_cohort(n_rows: int = 800, *, seed: int | None = None) -> pd.DataFrame:
@@ -156,7 +164,7 @@ def make_cohort(n_rows: int = 800, *, seed: int | None = None) -> pd.DataFrame:
     >>> make_cohort(50, seed=1).shape
     (50, 14)
     """
-    rng = np.random.default_rng(fixed_seed(seed))
+    rng = _generator(seed)
     count = whole_number("n_rows", n_rows, least=1)
     frailty, *noise = rng.standard_normal((8, count))
     data = pd.DataFrame(

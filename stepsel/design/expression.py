@@ -2,7 +2,7 @@
 
 import builtins
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial, reduce
 from types import CodeType
@@ -139,10 +139,13 @@ class Expression:
         unknown = np.zeros(len(frame), bool)
         inputs = {slot: self._input(slot, name, frame) for slot, name in self._translation.columns.items()}
         scope = self._scope(frame, unknown) | inputs
+        in_order = partial(_in_row_order, frame.index, inputs.values())
+        scope |= {
+            slot: partial(_call_with, in_order, scope[slot]) for slot in (*_OPERATORS, *self._translation.functions)
+        }
         try:
             with np.errstate(all="ignore"):
-                result = _in_row_order(eval(_compiled(self._translation.source), scope), frame.index)
-                values = self._as_values(result, len(frame))
+                values = self._as_values(in_order(eval(_compiled(self._translation.source), scope)), len(frame))
         except StepselError:
             raise
         except Exception as error:
@@ -177,7 +180,8 @@ class Expression:
 
     def _input(self, slot: str, name: str, frame: Frame) -> Any:
         column = frame.series(name)
-        if not (isinstance(frame.index, pd.RangeIndex) and (frame.index.start, frame.index.step) == (0, 1)):
+        index = frame.index
+        if not (isinstance(index, pd.RangeIndex) and (index.start, index.step, index.name) == (0, 1, None)):
             column = column.reset_index(drop=True)
         if column.dtype == object and is_times(column):
             return pd.Series(times(column))
@@ -213,7 +217,7 @@ class Expression:
             elif slot in self._builtins and self._builtins[slot] not in PATSY_CONTRASTS:
                 scope[slot] = partial(self._call_builtin, slot, function, frame.is_whole and len(frame) > 0)
             else:
-                scope[slot] = partial(_call_foreign, function, python, frame.index)
+                scope[slot] = partial(_call_foreign, function, python)
         return scope
 
     def _remembered(self, rows: int, slot: str, compute: Callable[[], Any]) -> Any:
@@ -284,7 +288,7 @@ def _is_column(item: Any, rows: int) -> bool:
     return isinstance(item, Truth) or (isinstance(item, np.ndarray | pd.Series) and item.shape[:1] == (rows,))
 
 
-def _call_foreign(function: Any, python: Callable[[Any], Any], index: pd.Index, /, *given: Any, **named: Any) -> Any:
+def _call_foreign(function: Any, python: Callable[[Any], Any], /, *given: Any, **named: Any) -> Any:
     """Call numpy's or the caller's own function. Integer columns go as float64, which cannot overflow."""
     if function is np.where and len(given) == 3:
         return ifelse(*given)
@@ -303,18 +307,25 @@ def _call_foreign(function: Any, python: Callable[[Any], Any], index: pd.Index, 
         )
         return pd.Series(vectors.numbers(value)) if is_numeric else value.copy()
 
-    result = function(*map(prepared, given), **{name: prepared(value) for name, value in named.items()})
-    return _in_row_order(result, index)
+    return _call_with(prepared, function, *given, **named)
 
 
-def _in_row_order(result: Any, index: pd.Index) -> Any:
-    """Columns go in labelled 0, 1, 2, and results are read by position, so refuse one whose labels were shuffled."""
-    if isinstance(result, pd.Series | pd.DataFrame) and not result.index.equals(index):
-        labels = result.index.get_level_values(-1)
+def _call_with(prepared: Callable[[Any], Any], function: Any, /, *given: Any, **named: Any) -> Any:
+    return function(*map(prepared, given), **{name: prepared(value) for name, value in named.items()})
+
+
+def _in_row_order(index: pd.Index, columns: Collection[pd.Series], value: Any) -> Any:
+    """Columns go in labelled 0, 1, 2, and values are read by position, so refuse one whose labels were shuffled.
+
+    Labels that are the data's own, or the keys in a column, as after `table[key]`, are in the rows' order.
+    """
+    if isinstance(value, pd.Series | pd.DataFrame) and not value.index.equals(index):
+        labels = value.index.get_level_values(-1)
         is_shuffled = labels.dtype.kind == "i" and not labels.is_monotonic_increasing
-        if is_shuffled and labels.sort_values().equals(pd.RangeIndex(len(index))):
+        is_shuffled = is_shuffled and labels.sort_values().equals(pd.RangeIndex(len(index)))
+        if is_shuffled and not any(labels.equals(pd.Index(column)) for column in columns):
             raise ValueError(
                 "its rows come back in another order. Add .sort_index(level=-1) to put them back, "
                 "or .to_numpy() to take them as they come"
             )
-    return result
+    return value

@@ -47,6 +47,13 @@ def aligned(given: Any, index: pd.Index, name: str) -> Any:
         if not given.index.is_unique:
             raise DataError(f"{name} cannot be aligned with the data: its index has duplicates. {advice}")
         absent = index if given.index.nlevels != index.nlevels else index[~index.isin(given.index)]
+        if isinstance(given, pd.DataFrame) and given.index.equals(pd.RangeIndex(len(index))):  # as if made of an array
+            if len(absent):
+                return given
+            raise DataError(
+                f"{name} is labelled 0, 1, 2 and the data are in another order, so its rows could be meant either way. "
+                "First give it the data's index: .loc[data.index] to go by label, or .set_axis(data.index) by position."
+            )
         if len(absent):
             raise DataError(f"{name} has no value for the rows labelled {listing(absent.tolist(), 3)}. {advice}")
         given = given.reindex(index)

@@ -97,7 +97,7 @@ class RowOptions:
 def _check_is_no_formula(name: str, text: str) -> None:
     """R's `~firm` and `firm + year` would be read as a negation and a sum."""
     if name != "subset" and text.lstrip().startswith("~"):
-        raise DataError(f"{name} takes a column's name or an expression, with no ~ in front; got {text!r}.")
+        raise DataError(f"{name} takes a column's name or an expression, with no ~ (for 'not', write !); got {text!r}.")
     if name == CLUSTER and len(parts := re.split(r"[+*:^]", text)) > 1 and all(map(column_name, map(str.strip, parts))):
         raise DataError(f"cluster must be one column; got {text!r}. {_SEVERAL_CLUSTERS}")
 
@@ -113,7 +113,7 @@ def read_numbers(given: Any, name: str, frame: Frame) -> Floats:
 
 
 def _read_column(given: Any, name: str, frame: Frame) -> Values:
-    if np.isscalar(given):
+    if not (isinstance(given, Factor) or as_array(given, name).ndim):
         raise DataError(f"{name} must be an expression, an array or a Series; got {given!r}.")
     values = interpret(aligned(given, frame.index, name), name)
     if not isinstance(values, Factor) and values.ndim > 1:

@@ -53,8 +53,9 @@ class Effects:
             self._options |= {"interval": "confidence", "level": share("level", level)}
 
     def table(self, term: str) -> pd.DataFrame:
-        of_type("term", term, str, "the name of a term or a column")
-        grid, predictions = self._predict(self._columns_in(term))
+        if str(term) not in self._data:  # a column's name may be a number
+            of_type("term", term, str, "the name of a term or a column")
+        grid, predictions = self._predict(self._columns_in(str(term)))
         return pd.concat([grid, predictions], axis=1)
 
     def panels(self, terms: Sequence[str] | str | None) -> list[Panel]:
