@@ -171,7 +171,7 @@ class NegativeBinomialModel(GeneralizedLinearModel):
     @cached_property
     def null_deviance(self) -> float:
         """The deviance with only the intercept and the offset, at this θ."""
-        return self._at_theta.fit(self.spec.source, [], intercept=self.spec.formula.intercept).deviance
+        return replace(self.spec.space, family=self._at_theta, known={}).null_deviance
 
     @property
     def _at_theta(self) -> Glm:

@@ -72,6 +72,8 @@ class Family(ABC):
     estimates_dispersion = False
     # Whether a criterion can score a model. If not, only Wald tests compare models.
     has_scores = True
+    # Whether a row stands for as many cases as its weight says, so that `size` is their sum.
+    weights_count_cases = False
     # The parameters that `aic` counts and `extract_aic` does not, such as a variance.
     uncounted_parameters = 0
     # An ability: the deviance is the residual sum of squares of `problem`, so that algebra can stand in for fits.

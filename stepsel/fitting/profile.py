@@ -165,6 +165,8 @@ class ProfileObjective(RowObjective):
             fall = float(step @ sums)
             if is_minimum and abs(fall) <= DEVIANCE_NOISE * size:
                 is_long = np.abs(step) > RUNNING_EFFECT * np.abs(effects).max()
+                # An effect can have run so far that its score is lost in rounding.
+                is_long |= (sums == 0) & (solver.totals > 0) & (solver.totals < DEVIANCE_NOISE * solver.totals.max())
                 effects = effects if likelihood.has_limits else effects + step
                 return Profile(effects, is_settled=True, runs_away=bool(is_long.any()))
             repeats = (step * previous > 0.8 * previous**2) & (step * previous < 1.25 * previous**2)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
+from stepsel.arrays import Ints
 from stepsel.errors import FitError
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.covariance import Covariance, Estimator
@@ -18,6 +19,7 @@ from stepsel.formula.scope import Scope
 from stepsel.linalg.layout import Layout
 from stepsel.linalg.problem import Problem
 from stepsel.sources.base import Source
+from stepsel.sources.folds import Folds
 from stepsel.sources.in_memory import row_source
 
 
@@ -117,6 +119,13 @@ class Space:
     def fit_blocks(self, blocks: Sequence[Block], guess: Fit | None = None) -> Fit:
         known = self.known.get(tuple(blocks)) if guess is None else None
         return known or self.family.fit(self.source, blocks, intercept=self.intercept, guess=guess)
+
+    def folds_for_choosing(self, folds: Folds) -> Ints:
+        """Each row's fold. To the family, a factor that is forced into every model counts as absorbed."""
+        source = row_source(self.source, "Holding rows out")
+        forced = [term for term, is_required in zip(self.scope.terms, self.scope.required()) if is_required]
+        sample = source.sample.absorbing(label for label in source.encoding.factors if (label,) in forced)
+        return self.family.folds_for_choosing(sample, source.fold_numbers(folds))
 
     def rank_of(self, columns: Any) -> Any:
         """The rank of a model that has so many columns beside the constant, none of them aliased."""

@@ -157,6 +157,16 @@ class Specification:
         return self.space.null_deviance
 
     @property
+    def cases(self) -> Floats | None:
+        """The weights, if they say how many cases a row stands for."""
+        return self.sample().weights if self.family.weights_count_cases else None
+
+    @property
+    def observations(self) -> float:
+        """The number of rows, or of the cases that they stand for."""
+        return self.family.size(self.source) if self.family.weights_count_cases else self.source.nobs
+
+    @property
     def log_likelihood(self) -> float:
         return self.family.log_likelihood(self.source, self.fit.deviance)
 

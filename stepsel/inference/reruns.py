@@ -126,7 +126,9 @@ class Reruns:
             return None, Troubles(lost_level, failed=1)
         is_tall = len(self.space.layout.owners) < len(sample)  # other rows are singular whatever is drawn
         singular = is_tall and not is_same_design and _rank(space) < min(self.rank, len(sample))
-        return Rerun(selection, space), Troubles(lost_level, singular, not _DOUBTS.isdisjoint(space.notes))
+        effects = selection.fit.effects
+        doubtful = not _DOUBTS.isdisjoint(space.notes) or (effects is not None and effects.run_away)
+        return Rerun(selection, space), Troubles(lost_level, singular, doubtful)
 
     def factors(self) -> list[tuple[str, Factor]]:
         return [(label, column) for label, column in self.sample.values.items() if isinstance(column, Factor)]

@@ -28,7 +28,7 @@ from stepsel.search.exact.driver import ExactPlan, search_exactly
 from stepsel.search.records import Plan
 from stepsel.search.selector import Selection, Selector
 from stepsel.search.stepwise import search
-from stepsel.sources.folds import Folds
+from stepsel.sources.folds import TRAINING_ONLY, Folds
 from stepsel.sources.in_memory import row_source
 
 
@@ -60,11 +60,11 @@ class _BySize(Selector):
         return Selection.of(space, curve.models[curve.place(self.rule)])
 
     def curve(self, space: Space, *, n_jobs: int, progress: bool) -> _Curve:
-        source = row_source(space.source, "choose_size")
-        numbers = np.unique(source.fold_numbers(self.folds), return_inverse=True)[1]
+        numbers = space.folds_for_choosing(self.folds)
+        held_out = np.unique(numbers[numbers != TRAINING_ONLY])
         sizes, models = self._models(space)
-        weights = np.bincount(numbers, source.sample.prior_weights)
-        work = partial(self._held_out, space, numbers, sizes)
+        weights = np.array([space.source.rows().prior_weights[numbers == fold].sum() for fold in held_out])
+        work = partial(self._held_out, space, numbers, held_out, sizes)
         folds = repeat(work, len(weights), title="Cross-validating", unit="folds", n_jobs=n_jobs, progress=progress)
         deviances, has_strays = zip(*folds)
         means = np.array(deviances) / weights[:, None]
@@ -75,7 +75,7 @@ class _BySize(Selector):
                 "At every size, some fold's model gives a held-out row an impossible mean. Try the log link."
             )
         with np.errstate(invalid="ignore"):
-            spreads = np.hypot.reduce(np.sqrt(shares)[:, None] * (means - errors)) / np.sqrt(len(weights) - 1)
+            spreads = np.hypot.reduce(np.sqrt(shares)[:, None] * (means - errors)) / np.sqrt(max(len(weights) - 1, 1))
         return _Curve(sizes, models, errors, spreads, any(has_strays))
 
     def _models(self, space: Space) -> tuple[Ints, list[list[int]]]:
@@ -95,11 +95,11 @@ class _BySize(Selector):
         count = max(int(np.sum(sizes <= self.largest)), 1)
         return sizes[:count], [models[place] for place in places[:count]]
 
-    def _held_out(self, space: Space, numbers: Ints, sizes: Ints, fold: int) -> tuple[Floats, bool]:
+    def _held_out(self, space: Space, numbers: Ints, folds: Ints, sizes: Ints, place: int) -> tuple[Floats, bool]:
         """Also says if a row strayed. Where factors make a fold skip a size, the next smaller model stands in."""
         space = space.quiet()
         sample = space.source.rows()
-        is_held_out = numbers == fold
+        is_held_out = numbers == folds[place]
         training = on_rows(space, sample.take(~is_held_out))
         own_sizes, models = self._models(training)
         standing_in = np.maximum(np.searchsorted(own_sizes, sizes, side="right") - 1, 0)

@@ -35,20 +35,22 @@ class Effects:
         if outside := [label for label, columns in self._columns_of.items() if not columns]:
             raise DataError(f"An effect varies columns of the data, and {outside[0]} uses none. Make it a column.")
         rows = source.sample.positions
+        self._cases = np.ones(len(rows)) if spec.cases is None else spec.cases
         names = dict.fromkeys(name for columns in self._columns_of.values() for name in columns)
         self._data = {name: source.frame.series(name).iloc[rows].reset_index(drop=True) for name in names}
         self._values = {name: interpret(column, name) for name, column in self._data.items()}
         # A number that the formula makes a factor of has only the values that were seen.
+        levels = {label: factor.levels for label, factor in source.encoding.factors.items()} | source.absorbed_levels
         self._factor_sizes = {
-            name: len(factor.levels)
-            for label, factor in source.encoding.factors.items()
-            for name in self._columns_of.get(label, ())
+            name: len(seen) for label, seen in levels.items() for name in self._columns_of.get(label, ())
         }
         of_type("at", at, Mapping | None, "a dict such as {'age': 50}")
         self._at = {self._known(name): _as_list(name, values) for name, values in (at or {}).items()}
         self._held = {name: self._at.get(name) or [self._typical(name)] for name in names}
         offset = source.dataset.options.offset
-        self._options: dict[str, Any] = {} if offset is None else {"offset": float(np.median(offset[rows]))}
+        self._options: dict[str, Any] = (
+            {} if offset is None else {"offset": offset[rows[self._middle(offset[rows])]].mean()}
+        )
         if model._ordinary._predicts_intervals:
             self._options |= {"interval": "confidence", "level": share("level", level)}
 
@@ -127,11 +129,11 @@ class Effects:
         return column[firsts[np.unique(np.linspace(0, len(firsts) - 1, 4 * _POINTS).round().astype(int))]].tolist()
 
     def _distinct(self, name: str) -> tuple[Any, Any]:
-        """The first row that has each value, in the values' order, and how many rows have it."""
+        """The first row that has each value, in the values' order, and how many cases have it."""
         values = self._values[name]
         keys = values.as_numbers() if isinstance(values, Factor) else values
-        distinct, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-        return firsts[~np.isnan(distinct)], counts[~np.isnan(distinct)]
+        distinct, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+        return firsts[~np.isnan(distinct)], np.bincount(which, self._cases)[~np.isnan(distinct)]
 
     def _is_continuous(self, name: str) -> bool:
         if isinstance(self._values[name], Factor):
@@ -142,8 +144,13 @@ class Effects:
         """The median, or the commonest level. It is a value that was seen, so that any expression can take it."""
         if not self._is_continuous(name):
             return self._shown(name, 1, is_along=False)[0]
-        values: Any = self._values[name]
-        return self._data[name].iloc[np.argsort(values)[(np.count_nonzero(~np.isnan(values)) - 1) // 2]]
+        return self._data[name].iloc[self._middle(self._values[name])[0]]
+
+    def _middle(self, values: Any) -> Any:
+        """The rows of the two middle cases, which are one if their number is odd."""
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        reached = np.cumsum(self._cases[order])
+        return order[[np.sum(reached < reached[-1] / 2), np.sum(reached <= reached[-1] / 2)]]
 
     def _columns_in(self, term: str) -> list[str]:
         """Read a term's label, a column's name, or several variables joined by colons."""

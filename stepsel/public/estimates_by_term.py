@@ -294,8 +294,7 @@ def _counts(spec: Specification) -> dict[Hashable, int]:
     if not spec.source.has_rows:
         return {}
     sample: Any = spec.sample()
-    counts_cases = sample.weights is not None and spec.family.size(spec.source) == sample.weights.sum()
-    cases = sample.weights if counts_cases else None
+    cases = spec.cases
     return {
         frozenset([(variable, _level_name(level))]): round(count)
         for variable, factor in spec.source.encoding.factors.items()
@@ -309,7 +308,8 @@ def _deviation(spec: Specification, variable: str) -> float:
     if spec.formula.absorbed:  # the variable's own spread is wanted, not what the factors leave of it
         source = row_source(source).with_sample(replace(source.rows(), absorbed={}))
     problem = source.problem([((variable,), ())], intercept=True)
-    deviation = problem.scale[0] / math.sqrt(problem.total_weight * (1 - 1 / source.nobs))
+    size = max(spec.observations, source.nobs)  # weights that are shares may sum to 1
+    deviation = problem.scale[0] / math.sqrt(problem.total_weight * (1 - 1 / size))
     return float(deviation) if problem.vectors[0].any() else 1.0
 
 

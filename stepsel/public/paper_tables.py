@@ -86,8 +86,8 @@ def regression_table(
         if isinstance(model, Model):
             gathering.add(name, model, measures_of(model, measures))
         else:
-            source = model.predictors[0].spec.source
-            gathering.add_given(name, model, {"Observations": source.nobs} if "nobs" in (measures or ["nobs"]) else {})
+            count = model.predictors[0].spec.observations
+            gathering.add_given(name, model, {"Observations": count} if "nobs" in (measures or ["nobs"]) else {})
     return EstimateTable.of(gathering.sheet(terms), digits, shows_errors=show == "se")
 
 

@@ -56,7 +56,7 @@ class Engine(NamedTuple):
             parts += (LinearFold(space, start, *pair) for pair in training_problems(space, folds))
         else:
             source = row_source(space.source, "Holding rows out and refitting")
-            numbers = space.family.folds_for_choosing(source.sample, source.fold_numbers(folds))
+            numbers = space.folds_for_choosing(folds)
             for fold in np.unique(numbers[numbers != TRAINING_ONLY]):
                 training = space.on(source.with_sample(source.sample.take(numbers != fold)))
                 training.notes = space.notes

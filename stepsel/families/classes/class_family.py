@@ -31,6 +31,7 @@ _MOST_CASES = 5_000_000  # that are written out as rows for statsmodels
 class ClassFamily(LikelihoodFamily):
     """The response is a code into `source.classes`, and weights count cases."""
 
+    weights_count_cases = True
     most_classes: ClassVar[int]
     outcome_class: ClassVar[type[Classes]] = Classes
 

@@ -7,18 +7,19 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from stepsel.arguments import one_of
-from stepsel.arrays import Floats
+from stepsel.arrays import Floats, Ints, Mask
 from stepsel.design.columns import Factor, Values
 from stepsel.design.frame import Frame
 from stepsel.design.response import Response
 from stepsel.design.sample import Sample
 from stepsel.distributions import chi2_log_tail
-from stepsel.errors import FitError, FitWarning, SavedModelError, StepselError, warn
+from stepsel.errors import DataError, FitError, FitWarning, SavedModelError, StepselError, warn
 from stepsel.families.glm.deviances import GlmLikelihood
 from stepsel.families.glm.glm_model import GeneralizedLinearModel
 from stepsel.families.glm.links import LINKS, Link, link_of_statsmodels
@@ -33,6 +34,7 @@ from stepsel.fitting.to_statsmodels import labelled_like
 from stepsel.formula.coding import Block
 from stepsel.sources.base import Source
 from stepsel.sources.extremes import check_varies
+from stepsel.sources.folds import TRAINING_ONLY
 from stepsel.tolerances import PERFECT, WHOLE_COUNT
 
 _DISCRETE = {"Logit": ("binomial", "logit"), "Probit": ("binomial", "probit"), "Poisson": ("poisson", "log")}
@@ -236,6 +238,29 @@ class Glm(LikelihoodFamily):
                 FitWarning,
             )
 
+    def folds_for_choosing(self, sample: Sample, numbers: Ints) -> Ints:
+        """Rows always train if, without their fold, an absorbed level would have only outcomes that they contradict.
+
+        The level's effect would run off, and their loss would say how far the solver had followed it, and no more.
+        """
+        ends = [end for end in self.distribution.means if (sample.y == end).any()]
+        before = None
+        while (
+            before is None or (before != numbers).any()
+        ):  # a row that joins the training rows can bring a level with it
+            before = numbers
+            for factor, end in product(sample.absorbed.values(), ends):
+                is_off = sample.y != end
+                is_stranded = is_off & ~_has_training_rows(factor, numbers, is_off)
+                is_stranded &= _has_training_rows(factor, numbers, ~is_off)
+                numbers = np.where(is_stranded, TRAINING_ONLY, numbers)
+        if (numbers == TRAINING_ONLY).all():
+            raise DataError(
+                "No row can be held out: the other rows of its level of a forced or absorbed factor all have the "
+                "opposite outcome. Use 'aic', 'bic' or PartialF."
+            )
+        return numbers
+
     def outcome(self) -> Outcome:
         kinds = {"binomial": YesOrNo, "poisson": Counts, "NegativeBinomial": Counts}
         return kinds.get(self.distribution.name, Numbers).of_means(self.link.inverse)
@@ -257,6 +282,16 @@ class Simulated:
     def __call__(self, rng: np.random.Generator) -> Sample:
         drawn = self.distribution.simulate(self.mean, self.weights, self.dispersion, rng)
         return self.sample.with_response(drawn)
+
+
+def _has_training_rows(factor: Factor, numbers: Ints, among: Mask) -> Mask:
+    """For each row, whether its level has one of these rows outside its fold."""
+    lowest = np.full(len(factor.levels), np.inf)
+    highest = np.full(len(factor.levels), -np.inf)
+    folds = numbers[among].astype(float)
+    np.minimum.at(lowest, factor.codes[among], folds)
+    np.maximum.at(highest, factor.codes[among], folds)
+    return (lowest[factor.codes] < numbers) | (highest[factor.codes] > numbers)
 
 
 def _count_shares(sample: Sample) -> int:

@@ -28,6 +28,7 @@ class Pooled(Family):
         self.inner = inner
         self.name = f"{inner.name} pooled over imputations"
         self.has_constant = inner.has_constant
+        self.weights_count_cases = inner.weights_count_cases
         self.estimates_dispersion = inner.estimates_dispersion
         vars(self)["troubles"] = inner.troubles
 

@@ -113,7 +113,7 @@ class PooledModel(Model):
         return self.df.to_numpy()
 
     def _measures(self) -> dict[str, Any]:
-        return {"nimp": len(self.by_imputation), "df.residual": self.df_resid, "nobs": self.nobs}
+        return {"nimp": len(self.by_imputation), "df.residual": self.df_resid, "nobs": self.spec.observations}
 
     def _coefficient_table(self) -> Table:
         table = super()._coefficient_table()

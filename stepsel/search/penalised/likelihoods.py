@@ -260,7 +260,7 @@ def split_likelihood(space: Space, folds: Folds | None) -> tuple[Rows, Iterator[
         return rows_of(space.source), iter(())
     source = row_source(space.source, "Holding rows out")
     sample = source.sample
-    numbers = family.folds_for_choosing(sample, source.fold_numbers(folds))
+    numbers = space.folds_for_choosing(folds)
 
     def fold(number: int) -> Fold:
         is_held_out = numbers == number
