@@ -40,7 +40,7 @@ class GeometricModel(stepsel.Model):
     _function = "geometric"
 
     def predict(self, newdata=None):
-        return np.exp(linear_predictor(self.spec, new_rows(self.spec, newdata)))
+        return np.exp(linear_predictor(self.spec, new_rows(self.spec, newdata))[0])
 
 
 class Geometric(LikelihoodFamily):
