@@ -1,10 +1,13 @@
 """Input that has a plain meaning gives its answer, and input that has two is refused."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from stepsel import DataError, FormulaError, datasets, lm
+from stepsel import DataError, FormulaError, datasets, lm, load
+from stepsel.saving.files import checksum
 
 
 @pytest.fixture
@@ -78,3 +81,14 @@ def test_an_effect_takes_a_column_that_is_named_by_a_number(data):
 def test_simulated_data_take_numpys_seeds(make):
     for seed in (np.random.default_rng(1), np.random.SeedSequence(1), [1]):
         pd.testing.assert_frame_equal(make(5, seed=seed), make(5, seed=1))
+
+
+def test_a_saved_model_predicts_though_its_contrast_would_now_be_refused(data, tmp_path):
+    """0.2.0 ignored the `base`, and saved the model."""
+    model = lm("y ~ C(g, Sum)", data)
+    model.save(path := tmp_path / "model.json")
+    saved = json.loads(path.read_text().replace("C(g, Sum)", "C(g, Sum, base=2)"))
+    path.write_text(json.dumps(saved | {"sha256": checksum(saved["model"])}))
+    np.testing.assert_allclose(load(path).predict(data), model.fittedvalues)
+    with pytest.raises(DataError, match="bare name"):
+        lm(load(path).formula, data).params  # noqa: B018

@@ -1,12 +1,13 @@
 """A first call imports what it needs and no more, and finds every family whatever was imported before."""
 
+import pickle
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
 
-from stepsel import coxph
+from stepsel import coxph, datasets, lm
 
 HEAVY = ("statsmodels", "scipy", "numba", "matplotlib", "joblib")
 FEATURES = tuple(
@@ -56,3 +57,40 @@ def test_a_saved_cox_model_opens_where_no_family_has_been_imported(tmp_path):
     data = pd.DataFrame({"time": [1, 2, 3, 4, 5, 6], "died": [1, 1, 0, 1, 1, 0], "x": [3, 1, 2, 5, 0, 1]})
     coxph("Surv(time, died) ~ x", data).save(path := tmp_path / "model.json")
     assert printed_by(f"from stepsel import load; print(load({str(path)!r}).terms)") == "['x']"
+
+
+WHILE_PATSY_LOADS = """
+import pickle, sys, threading
+from stepsel import datasets, lm
+data = datasets.load_highway()
+lm("rate ~ log(len)", data).params
+other = threading.Thread(target=lambda: {job})
+def pause(event, arguments):
+    if event == "import" and arguments[0] == "patsy.highlevel" and other.ident is None:
+        before = set(sys.modules)
+        other.start()
+        other.join(0.5)
+        print([name for name in set(sys.modules) - before if name.startswith("patsy")])
+sys.addaudithook(pause)
+import patsy
+other.join()
+"""
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "lm('rate ~ center(len)', data).params",
+        "pickle.dumps(lm('rate ~ np.log(len)', data))",
+        "pickle.loads({pickled})",
+        "__import__('stepsel.saving.saved_variables')",
+        "__import__('stepsel.fitting.from_statsmodels')",
+    ],
+)
+def test_a_thread_waits_while_another_imports_patsy(job, tmp_path):
+    """If it went on to one of patsy's modules, the two would import them in different orders, and could deadlock."""
+    (path := tmp_path / "model").write_bytes(
+        pickle.dumps(lm("rate ~ C(lane, Sum()) + center(len)", datasets.load_highway()))
+    )
+    job = job.format(pickled=f"open({str(path)!r}, 'rb').read()")
+    assert printed_by(WHILE_PATSY_LOADS.format(job=job)) == "[]"

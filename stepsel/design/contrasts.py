@@ -66,6 +66,15 @@ class Contrast:
         return patsy.ContrastMatrix(coded.matrix[:, : self.how_many], coded.column_suffixes[: self.how_many])
 
 
+class Unusable:
+    """It is refused only when columns are made of it: a saved model has its own matrices, and predicts with those."""
+
+    def code_without_intercept(self, levels: list[Any]) -> Any:
+        raise ValueError("base and how.many go with the bare name of one of R's contrasts, such as contr.treatment")
+
+    code_with_intercept = code_without_intercept
+
+
 def baseline_of(contrast: Any, levels: Sequence[Any]) -> int | None:
     """The position of the level that is left out, if every other level has a dummy."""
     if isinstance(contrast, Contrast):

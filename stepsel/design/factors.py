@@ -16,7 +16,7 @@ import pandas as pd
 from stepsel.arrays import Floats
 from stepsel.design import vectors
 from stepsel.design.columns import Factor
-from stepsel.design.contrasts import R_CONTRASTS, Contrast
+from stepsel.design.contrasts import R_CONTRASTS, Contrast, Unusable
 from stepsel.design.portable import Portable
 from stepsel.design.vectors import as_list, as_text, numbers, vector
 from stepsel.errors import listing, warn
@@ -124,7 +124,7 @@ def categorical(
             raise ValueError(f"the contrasts are {listing(list(R_CONTRASTS))}; got {contrast!r}")
         contrast = Contrast(contrast or "contr.treatment", 1 if base is None else base, how_many=how_many)
     elif base is not None or how_many is not None:
-        raise ValueError("base and how.many go with the bare name of one of R's contrasts, such as contr.treatment")
+        contrast = Unusable()
     return made if contrast is None else replace(made, contrast=Portable(contrast))
 
 

@@ -27,7 +27,7 @@ from stepsel.design.vectors import Truth, as_list, numbers, side_by_side, text, 
 def builtin(name: str) -> Any:
     if name in CONSTANTS:
         return CONSTANTS[name]
-    return FUNCTIONS[name] or getattr(importlib.import_module("patsy.builtins"), name)
+    return FUNCTIONS[name] or getattr(importlib.import_module("patsy"), name)
 
 
 def match_arguments(function: Any, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:

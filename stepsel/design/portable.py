@@ -10,24 +10,26 @@ class Portable:
         self.value = value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import patsy.builtins
+        from patsy import builtins
 
         if isinstance(self.value, ModuleType):
             return _import, (self.value.__name__,)
-        for name in patsy.builtins.__all__:
-            if self.value is getattr(patsy.builtins, name):
+        for name in builtins.__all__:
+            if self.value is getattr(builtins, name):
                 return _import, ("patsy.builtins", name)
-        if type(self.value).__module__.startswith("patsy."):
-            return _rebuild, (type(self.value), vars(self.value))
+        if (kind := type(self.value)).__module__.startswith("patsy."):
+            return _rebuild, (kind.__module__, kind.__name__, vars(self.value))
         return Portable, (self.value,)
 
 
 def _import(module: str, name: str | None = None) -> Portable:
+    # The package first: a thread that goes straight to a submodule can break another thread's import of the package.
+    importlib.import_module(module.partition(".")[0])
     imported = importlib.import_module(module)
     return Portable(imported if name is None else getattr(imported, name))
 
 
-def _rebuild(kind: type, state: dict[str, Any]) -> Portable:
-    value: Any = object.__new__(kind)
+def _rebuild(module: str, name: str, state: dict[str, Any]) -> Portable:
+    value: Any = object.__new__(_import(module, name).value)
     vars(value).update(state)
     return Portable(value)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy.builtins
+from patsy import builtins as patsy_builtins
 
 from stepsel.arrays import Floats, Ints
 from stepsel.design.columns import Factor
@@ -125,7 +125,7 @@ def _patsys_names(model: Any) -> dict[str, Any]:
         for layer in getattr((factor.state or {}).get("eval_env"), "_namespaces", []):
             names.update(layer)
     return names | {
-        name: ours for name, ours in PATSY_MEANINGS.items() if names.get(name) is getattr(patsy.builtins, name)
+        name: ours for name, ours in PATSY_MEANINGS.items() if names.get(name) is getattr(patsy_builtins, name)
     }
 
 

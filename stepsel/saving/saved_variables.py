@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy.builtins
+from patsy import builtins as patsy_builtins
 
 from stepsel.design.expression import Expression
 from stepsel.design.frame import Frame
@@ -47,7 +47,7 @@ def _saved_expression(expression: Expression) -> dict[str, Any]:
     functions = {}
     constants = {}
     for name, value in expression.captured.items():
-        if value is np or any(value is getattr(patsy.builtins, known) for known in patsy.builtins.__all__):
+        if value is np or any(value is getattr(patsy_builtins, known) for known in patsy_builtins.__all__):
             continue
         if callable(value):
             functions[name] = next((key for key, known in _KNOWN.items() if known is value), _OWN)
