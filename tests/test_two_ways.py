@@ -89,3 +89,23 @@ def test_weights_with_a_mean_of_one_are_not_counts():
     data = small_firms(2, 40).assign(w=np.repeat([0.5, 1.5], 20), side=np.repeat(["left", "right"], 20))
     table = stepsel.univariable_table(lm("a ~ side", data, weights="w"))
     assert table.loc["side"][("", "n")].tolist()[-2:] == ["20", "20"]
+
+
+def test_quantiles_are_the_fits_even_if_they_are_as_many_as_the_rows():
+    data = small_firms(2, 5)
+    model = lm("b ~ cut(a, quantile(a), include.lowest = TRUE)", data)
+    pd.testing.assert_series_equal(model.predict(data[:2]), model.fittedvalues[:2])
+
+
+def test_a_shift_changes_no_condition_index_of_a_cox_model():
+    data = small_firms(2, 80)
+    plain, shifted = (stepsel.coxph("Surv(exp(c), won) ~ a + b", rows) for rows in (data, data.assign(a=data.a + 100)))
+    assert_frame_equal(stepsel.condition_indices(plain).table, stepsel.condition_indices(shifted).table)
+
+
+def test_numbers_beyond_floating_point_are_refused_by_name():
+    data = small_firms(2, 20)
+    with pytest.raises(DataError, match="weights are too large"):
+        lm("a ~ b", data, weights="w * 1e307")
+    with pytest.raises(DataError, match="b holds a number that is out of"):
+        lm("a ~ b", data.assign(b=pd.Series([10**400, *range(19)], dtype=object)))

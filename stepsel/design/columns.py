@@ -112,7 +112,10 @@ def interpret(column: Any, name: str) -> Values:
     kind = series.dtype.kind
     inferred = pd.api.types.infer_dtype(series, skipna=True) if kind in "OSUV" else ""
     if kind in "fiu" or inferred in _NUMBER_KINDS:
-        return series.to_numpy(dtype=float, na_value=np.nan)
+        try:
+            return series.to_numpy(dtype=float, na_value=np.nan)
+        except OverflowError as error:
+            raise DataError(f"{name} holds a number that is out of floating-point range. Rescale it.") from error
     if kind == "b" or inferred == "boolean":
         return logical(series.to_numpy(dtype=float, na_value=np.nan))
     if kind in "mM" or inferred in _TIME_KINDS:

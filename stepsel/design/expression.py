@@ -220,13 +220,13 @@ class Expression:
                 scope[slot] = partial(_call_foreign, function, python)
         return scope
 
-    def _remembered(self, rows: int, slot: str, compute: Callable[[], Any]) -> Any:
+    def _remembered(self, rows: int, slot: str, compute: Callable[[], Any], is_quantile: bool) -> Any:
         """Keep a summary of the fit's rows, so that a prediction does not depend on the other new rows."""
         if slot in self.learnt:
             return self.learnt[slot]
         value = compute()
         is_by_group = isinstance(value, pd.Series | pd.DataFrame) and value.index.dtype.kind != "f"  # no quantiles
-        if not (is_by_group or _has_rows(value, rows)):
+        if is_quantile or not (is_by_group or _has_rows(value, rows)):  # quantiles may be as many as the rows
             self.learnt[slot] = value.item() if isinstance(value, np.floating | np.integer) else value
         return value
 

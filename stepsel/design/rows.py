@@ -22,6 +22,7 @@ from stepsel.formula.terms import Formula
 from stepsel.formula.tokens import column_name, quote
 
 CLUSTER = "cluster"  # the option, and the key of its codes in `by_row`
+_LARGEST_WEIGHT = 1e280  # so that weighted sums of squares stay in floating-point range
 _SEVERAL_CLUSTERS = "To cluster by the combinations of two columns, write cluster='interaction(a, b)'."
 
 
@@ -175,6 +176,10 @@ def complete_rows(values: Mapping[str, Values], options: RowOptions, frame: Fram
             infinite = np.isinf(column).reshape(len(frame), -1).any(axis=1)
             advice = "Look for inf, or the log or root of a value that has none; fix those rows or use subset."
             _refuse(infinite & usable, f"{label} is infinite or undefined", frame, advice)
+            if column is options.weights:
+                _refuse(
+                    usable & (column > _LARGEST_WEIGHT), "weights are too large", frame, "Divide all by one number."
+                )
     return (None if usable.all() else usable), Losses(int(chosen.sum() - usable.sum()), by_variable)
 
 

@@ -176,7 +176,7 @@ class _Translator:
     def remembered(self, call: str, name: str) -> str:
         if self.found.binds_names or name.rpartition(".")[2] not in _SUMMARIES:
             return call
-        return f"_remembered('_summary{self.position}', lambda: {call})"
+        return f"_remembered('_summary{self.position}', lambda: {call}, {name == 'quantile'})"
 
     def atom(self) -> str:
         word = self.peek()

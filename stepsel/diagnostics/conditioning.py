@@ -72,7 +72,9 @@ def _unit_columns(predictors: Predictors, center: bool) -> tuple[Floats, list[st
     problem = predictors.as_fitted
     if not problem.intercept:
         return (predictors.centred if center else problem).vectors[:-1], predictors.names
-    if center or predictors.formula.absorbed:  # the constant is absorbed with the factors
+    spec = predictors.spec
+    has_no_level = spec is not None and not spec.space.rank_of(0)  # as in a Cox model, which no shift changes
+    if center or has_no_level or predictors.formula.absorbed:  # the constant is absorbed with the factors
         return problem.vectors[:-1], predictors.names
     # Put back each column's part along the constant, and the constant itself.
     spread = problem.scale[:-1] * problem.vectors[:-1].any(axis=1)
@@ -99,6 +101,7 @@ def condition_indices(
     """Find near dependencies among any number of columns.
 
     As Belsley advises, and as in SPSS and SAS, columns are scaled but not centred, and the intercept is one of them.
+    A Cox model has no intercept, and its columns are centred.
 
     Parameters
     ----------
