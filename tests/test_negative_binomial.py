@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
-from stepsel import FitWarning, add1, aic, compare, drop1, extract_aic, glm, step, vif
+from stepsel import FitWarning, add1, aic, compare, drop1, extract_aic, glm, lasso, step, vif
 
 
 def counts(seed, theta=1.5, level=1.0, rows=200):
@@ -104,3 +104,56 @@ def test_beside_a_poisson_model_the_deviance_is_the_residual_one():
     families = [sm.families.Poisson(), sm.families.NegativeBinomial(alpha=1 / models[1].theta)]
     expected = [smf.glm("y ~ x", data, family=family).fit().deviance for family in families]
     np.testing.assert_allclose(compare(*models)["Deviance"], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_huge_counts_give_a_whole_lasso_path_and_absorb_a_factor(seed):
+    data = counts(seed, theta=5, level=14, rows=60)
+    model = fit("y ~ x + noise + group", data)
+    path = lasso(model, criterion="aic").path
+    assert len(path) == 100
+    assert_allclose(path.iloc[-1][model.params.index], model.params, atol=1e-3)
+    assert aic(fit("y ~ x + noise | group", data)) == pytest.approx(aic(model), abs=1e-4)
+
+
+def underdispersed(seed, level):
+    data = counts(seed, rows=60)
+    mean = np.exp(level + 0.5 * data.x)
+    return data.assign(y=np.round(mean + 0.3 * np.sqrt(mean) * np.random.default_rng(seed + 9).normal(size=60)))
+
+
+def test_huge_counts_without_overdispersion_have_an_infinite_theta():
+    for seed in range(20):
+        with pytest.warns(FitWarning, match="not overdispersed"):
+            assert fit("y ~ x", underdispersed(seed, 14)).theta == np.inf
+
+
+@pytest.mark.filterwarnings("ignore:.*not overdispersed")
+def test_the_refit_engine_asks_for_no_hessian_at_a_negative_alpha(monkeypatch):
+    hessian = sm.NegativeBinomial._hessian_nb2
+
+    def checked(model, params):
+        assert model._transparams or params[-1] > 0  # just below zero, it would take minutes
+        return hessian(model, params)
+
+    monkeypatch.setattr(sm.NegativeBinomial, "_hessian_nb2", checked)
+    for seed in range(4):
+        model = fit("y ~ x + noise + group", underdispersed(seed, 3))
+        assert step(model, engine="refit", trace=False).terms == step(model, trace=False).terms
+
+
+@pytest.mark.filterwarnings("ignore:.*not overdispersed")
+@pytest.mark.parametrize(("theta", "level"), [(1e4, 3), (1e4, 6), (300, 2)])
+def test_a_drop_from_a_nearly_poisson_model_finds_its_own_theta(theta, level):
+    for seed in range(25):
+        model = fit("y ~ x + skewed + noise", counts(seed, theta, level, rows=100))
+        refits = [extract_aic(model.update(f"~ . - {term}"))[1] for term in model.terms]
+        assert_allclose(drop1(model)["AIC"].iloc[1:], refits, rtol=1e-8)
+
+
+@pytest.mark.parametrize("theta", [1e-30, 1e30])
+def test_a_start_far_from_theta_does_not_end_at_the_poisson_fit(theta):
+    spec = fit("y ~ x + skewed", counts(0, theta=30, level=3)).spec
+    guess = spec.fit.with_changes(extras=np.log([theta]))
+    found = spec.family.fit(spec.source, spec.blocks, intercept=True, guess=guess)
+    assert found.deviance == pytest.approx(spec.fit.deviance)

@@ -1,5 +1,6 @@
 """The quasi families, and the warning that points to them."""
 
+import re
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +10,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
-from stepsel import FitWarning, StepselError, aic, best_model, drop1, glm, step
+from stepsel import FitWarning, StepselError, StepselWarning, aic, best_model, drop1, glm, step
 
 TERMS = ["x0", "x1", "x2", "x3"]
 
@@ -77,3 +78,22 @@ def test_a_search_of_overdispersed_counts_names_the_remedy(data, response, famil
 def test_poisson_counts_get_no_warning(data):
     data["y"] = np.random.default_rng(1).poisson(np.exp(1 + data.x0))
     assert "x0" in step(glm("y ~ 1", data, "poisson"), TERMS, trace=False).terms
+
+
+def test_one_unexpected_event_is_not_overdispersion(data):
+    data["y"] = np.random.default_rng(1).poisson(np.exp(3 * data.x0 - 2))
+    data.loc[data.x0.idxmin(), "y"] = 1
+    assert glm("y ~ x0", data, "quasipoisson").dispersion > 10
+    assert "x0" in step(glm("y ~ 1", data, "poisson"), TERMS, trace=False).terms
+
+
+def test_weights_that_count_cases_are_not_overdispersion(data):
+    rng = np.random.default_rng(1)
+    data = data.assign(even=rng.poisson(4, 150), wins=rng.binomial(20, 0.4, 150), copies=5)
+    for response, family in [("even", "poisson"), ("cbind(wins, 20 - wins)", "binomial")]:
+        step(glm(f"{response} ~ x0", data, family, weights="copies"), trace=False)  # warnings are errors here
+    for response in ("y", "I(y / 5)"):  # copies of a count, and a rate with its exposure
+        with pytest.warns(StepselWarning) as caught:
+            step(glm(f"{response} ~ x0", data, "poisson", weights="copies"), trace=False)
+        stated = float(re.search(r"variance is (\S+) times", str(caught[-1].message))[1])
+        assert stated == pytest.approx(glm("y ~ x0", data, "quasipoisson").dispersion, rel=0.02)

@@ -130,10 +130,18 @@ class Foreign(Family):
 
 def fit_with_care(model: Any, start: Floats | None, **options: Any) -> Any:
     """Fit a statsmodels likelihood model. BFGS is robust but stops early; Newton's method finishes where it can."""
+
+    def stay_in_range(params: Floats) -> None:
+        # Past the edge, as at a negative binomial's alpha of -1e-10, one of statsmodels' Hessians takes minutes.
+        if not np.isfinite(model.loglike(params)):
+            raise np.linalg.LinAlgError
+
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         rough = model.fit(start, maxiter=1000, gtol=1e-7, disp=False, **(options | {"method": "bfgs"}))
         try:
-            fine = model.fit(np.asarray(rough.params), disp=False, **(options | {"method": "newton"}))
+            fine = model.fit(
+                np.asarray(rough.params), disp=False, callback=stay_in_range, **(options | {"method": "newton"})
+            )
         except np.linalg.LinAlgError:
             return rough
         return fine if fine.llf >= rough.llf - SAME_RESULT * abs(rough.llf) else rough

@@ -29,6 +29,7 @@ from stepsel.tolerances import CANCELLED_CONSTANT
 
 _LARGE_THETA = 100  # from here, Stirling's series has more digits than a difference of log-gammas
 _POISSON_THETA = 1e7  # times the largest count: from here the extra variance is beyond any sample's reach
+_LAST_THETA = 1e12  # not far beyond this, the slope in θ is lost in rounding
 
 
 class NegativeBinomialLikelihood(Likelihood):
@@ -46,6 +47,7 @@ class NegativeBinomialLikelihood(Likelihood):
         self._log_factorials = gammaln(self._distinct + 1)
         self._poisson = Poisson().likelihood(sample, LINKS["log"])
         self.floor = self._poisson.floor + CANCELLED_CONSTANT * self._log_factorials[self._which] @ self._weights
+        self.plateau = math.log(min(_POISSON_THETA * max(self._distinct[-1], 1), _LAST_THETA))
 
     def start(self) -> tuple[Floats, Floats]:
         return self._poisson.start()[0], np.zeros(1)

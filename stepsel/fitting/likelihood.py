@@ -8,6 +8,7 @@ import numpy as np
 
 from stepsel.arrays import Floats
 from stepsel.linalg.design_matrix import DesignMatrix
+from stepsel.tolerances import DEVIANCE_NOISE, FLAT
 
 
 class Evaluation(NamedTuple):
@@ -37,6 +38,8 @@ class Likelihood(ABC):
     is_convex = True
     # The range of a predictor, if the optimum can lie on its edge.
     limits = (-math.inf, math.inf)
+    # Past this the last extra is as good as infinite, and the derivatives may not show the way back to an optimum.
+    plateau = math.inf
     # Optional: c such that moving no predictor by more than d changes the information by a factor of at most exp(c d).
     # It lets a search bound a move's deviance without fitting it. It must stay infinite if there are extras.
     curvature_rate = math.inf
@@ -48,6 +51,10 @@ class Likelihood(ABC):
     @property
     def has_limits(self) -> bool:
         return any(map(math.isfinite, self.limits))
+
+    def rounding(self, deviance: float) -> float:
+        """By how much a step may seem to raise this deviance. Large terms that cancel in it leave their error."""
+        return DEVIANCE_NOISE * abs(deviance) + FLAT * self.floor
 
     @abstractmethod
     def start(self) -> tuple[Floats, Floats]:

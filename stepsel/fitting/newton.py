@@ -13,7 +13,7 @@ import numpy as np
 
 from stepsel.arrays import Floats
 from stepsel.fitting.fit import State
-from stepsel.fitting.objective import Objective, Surface
+from stepsel.fitting.objective import Objective, Plane, Surface
 from stepsel.linalg.solution import invert_triangle
 from stepsel.tolerances import (
     BOUND_SLACK,
@@ -33,6 +33,7 @@ _MOST_DOUBLINGS = 30
 _FEW_COLUMNS = 10  # so few that a fit without each of them costs little
 _MOST_COLLISIONS = 6  # steps that left the predictors' range; after so many the optimum is probably on its edge
 _RUNAWAY_STEPS = 4  # that gain nothing and do not shrink: the coefficients are on their way to infinity
+_PLATEAU_STEP = 2  # the longest onto a plateau; toward an optimum at infinity, Newton's steps are near 1
 _BARRIER_STRENGTHS = 10.0 ** -np.arange(3, 12)  # as shares of the deviance
 
 
@@ -134,6 +135,9 @@ def inverse_root(information: Floats) -> tuple[Floats, bool]:
 
 
 def _iterate(surface: Surface, parameters: Floats, most_collisions: float = _MOST_COLLISIONS) -> Optimum | None:
+    plateau = math.inf if isinstance(surface, Plane) else surface.likelihood.plateau  # a plane has its own axes
+    if (parameters[-1:] > plateau).any():
+        parameters = np.append(parameters[:-1], plateau)
     (deviance,), (score,) = surface.evaluate(parameters[None])
     if not math.isfinite(deviance):
         return None
@@ -143,7 +147,7 @@ def _iterate(surface: Surface, parameters: Floats, most_collisions: float = _MOS
     runaway = collisions = 0
     is_blocked = False
     last_length = math.inf
-    for iteration in range(1, _MOST_ITERATIONS + 1):
+    for iteration in range(1, _MOST_ITERATIONS + 1):  # noqa: B007
         information = surface.information(parameters)
         if not np.isfinite(information).all():
             break
@@ -157,13 +161,17 @@ def _iterate(surface: Surface, parameters: Floats, most_collisions: float = _MOS
         if is_flat and is_tiny:
             if not likelihood.has_limits or np.isfinite(surface.evaluate((parameters + step)[None])[0][0]):
                 parameters = parameters + step
-            return Optimum(parameters, deviance, root, State.CONVERGED, iteration)
+            state = State.CONVERGED
+            break
         runaway = runaway + 1 if is_flat and length > last_length / 2 else 0
         if runaway == _RUNAWAY_STEPS:
             if not (is_blocked and math.isfinite(most_collisions)):  # or the steps stay long for a limit in their way
                 state = _runaway_state(step, likelihood.extras)
             break
         last_length = length
+        if (parameters[-1:] + step[-1:] > plateau).any() and step[-1] > _PLATEAU_STEP:
+            step *= max(plateau - parameters[-1], _PLATEAU_STEP) / step[-1]
+            fall = float(step @ score)
         moved = _line_search(surface, parameters, step, deviance + DEVIANCE_NOISE * size, fall, size)
         if moved is None:
             break
@@ -172,6 +180,8 @@ def _iterate(surface: Surface, parameters: Floats, most_collisions: float = _MOS
         collisions += is_blocked
         if collisions == most_collisions:
             break
+    if (parameters[-1:] > plateau).any() and state is not State.SEPARATED:
+        state = State.AT_EDGE
     return Optimum(parameters, deviance, root, state, iteration)
 
 

@@ -176,7 +176,7 @@ class ProfileObjective(RowObjective):
             trials = chain([self._damped(step) * stride], shortened) if fall > 0 else []
             for trial in trials:
                 moved = evaluate(effects + trial)
-                if moved[0] <= deviance + DEVIANCE_NOISE * size - SUFFICIENT_FALL * abs(trial @ sums):
+                if moved[0] <= deviance + likelihood.rounding(deviance) - SUFFICIENT_FALL * abs(trial @ sums):
                     break
             else:
                 break

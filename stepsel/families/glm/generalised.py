@@ -228,9 +228,12 @@ class Glm(LikelihoodFamily):
             fit = space.upper_fit
         except FitError:
             return
-        (dispersion,) = self.pearson_dispersions(space.source, space.blocks, [fit])
-        df = space.nobs - fit.rank
-        p = np.exp(chi2_log_tail(np.array(dispersion * df), np.array(df)))
+        of_rows = partial(self._spread_of_counts, space.blocks, fit)
+        cases, pearson, damped, expected = space.source.total(of_rows, keep=False, blocks=space.blocks)
+        if cases <= fit.rank:
+            return
+        dispersion = pearson / (cases - fit.rank)
+        p = np.exp(chi2_log_tail(np.array(damped), np.array(expected * (1 - fit.rank / cases))))
         if dispersion > _PLAIN_OVERDISPERSION and p < _OVERDISPERSION_P:
             warn(
                 f"The counts are overdispersed: even in the upper model, their variance is {dispersion:.3g} times the "
@@ -260,6 +263,18 @@ class Glm(LikelihoodFamily):
                 "opposite outcome. Use 'aic', 'bic' or PartialF."
             )
         return numbers
+
+    def _spread_of_counts(self, blocks: Sequence[Block], fit: Fit, sample: Sample) -> Floats:
+        """The cases, Pearson's statistic, and a damped one with its mean.
+
+        One event where hardly any was expected swamps Pearson's. Damped so, no case's square varies more than a χ².
+        """
+        predictor = predictors_of(sample, blocks, fit)[0]
+        squares = self.pearson_residuals(sample, predictor, fit) ** 2
+        cases = np.maximum(self.distribution.cases(sample), 1)
+        variances = self.distribution.variance(self.link.inverse(predictor)) * sample.prior_weights / cases
+        damping = variances / (variances + 1)
+        return np.array([cases.sum(), squares.sum(), damping @ squares, damping @ cases])
 
     def outcome(self) -> Outcome:
         kinds = {"binomial": YesOrNo, "poisson": Counts, "NegativeBinomial": Counts}

@@ -51,6 +51,10 @@ class Distribution:
         """What the likelihood takes for whole numbers."""
         return np.zeros(1)
 
+    def cases(self, sample: Sample) -> Floats:
+        """How many like counts each row stands for. The rest of its weight is its trials or its exposure."""
+        return np.ones(len(sample))
+
     def likelihood(self, sample: Sample, link: Link) -> deviances.GlmLikelihood:
         return deviances.GlmLikelihood(sample, self, link)
 
@@ -165,6 +169,9 @@ class Binomial(Distribution):
     def counts(self, sample: Sample) -> Floats:
         return sample.y * sample.prior_weights
 
+    def cases(self, sample: Sample) -> Floats:
+        return sample.prior_weights / sample.by_row.get("trials", sample.prior_weights)
+
     def likelihood(self, sample: Sample, link: Link) -> deviances.GlmLikelihood:
         if not (link.is_symmetric and is_binary(sample)):
             return deviances.BinomialLikelihood(sample, self, link)
@@ -213,6 +220,9 @@ class Poisson(Distribution):
 
     def counts(self, sample: Sample) -> Floats:
         return sample.y
+
+    def cases(self, sample: Sample) -> Floats:
+        return super().cases(sample) if (sample.y % 1).any() else sample.prior_weights
 
     def likelihood(self, sample: Sample, link: Link) -> deviances.GlmLikelihood:
         return (deviances.LogLinearLikelihood if link.name == "log" else deviances.GlmLikelihood)(sample, self, link)

@@ -24,7 +24,7 @@ from stepsel.search.penalised.penalty import Penalty
 from stepsel.sources.base import Source
 from stepsel.sources.folds import TRAINING_ONLY, Folds
 from stepsel.sources.in_memory import row_source
-from stepsel.tolerances import DEVIANCE_NOISE, FLAT
+from stepsel.tolerances import FLAT
 
 _MOST_STEPS = 100  # at one λ
 _MOST_SHORTENINGS = 40
@@ -164,6 +164,9 @@ class _Part:
     def _transpose(self) -> Any:
         return self._layout.T
 
+    def rounding(self, value: float) -> float:
+        return self.likelihood.rounding(2 * self._total_weight * value) / (2 * self._total_weight)
+
     def evaluate(self, point: Floats) -> tuple[float, Floats]:
         (deviance,), (scores,) = self._objective.evaluate((self._transpose @ point)[None])
         return deviance / (2 * self._total_weight), self._layout @ scores / self._total_weight
@@ -213,7 +216,7 @@ class _Newton:
                 if self._has_limits and not np.isfinite(self._loss.evaluate(self.target)[0]):
                     self._move_to(self._point, self._value, self._scores)
                 return True
-            found = self._shorten(step, float(strength[0]), size)
+            found = self._shorten(step, float(strength[0]))
             if found is None:
                 return False
             share, value, scores = found
@@ -233,8 +236,8 @@ class _Newton:
         extras = np.arange(self._loss.likelihood.extras)
         self._hessian[extras, extras] += np.abs(self._scores[extras]) + FLAT * abs(self._value)
 
-    def _shorten(self, step: Floats, strength: float, size: float) -> tuple[float, float, Floats] | None:
-        ceiling = self._value + strength * self._penalty.cost(self._point) + DEVIANCE_NOISE * size
+    def _shorten(self, step: Floats, strength: float) -> tuple[float, float, Floats] | None:
+        ceiling = self._value + strength * self._penalty.cost(self._point) + self._loss.rounding(self._value)
         for share in 0.5 ** np.arange(_MOST_SHORTENINGS):
             point = self._point + share * step
             value, scores = self._loss.evaluate(point)
