@@ -107,6 +107,8 @@ IMPORTED_COEFFICIENT = 0.03
 IMPORTED_ERROR = 1e-3
 # In units of the dispersion.
 IMPORTED_DEVIANCE = 2e-3
+# More for each row, if the optimum is at infinity: statsmodels stops once the mean gradient is below 1e-5.
+IMPORTED_RUNAWAY = 1e-4
 # As a share of the deviance. statsmodels works on columns that are not centred, and can lose half its digits.
 IMPORTED_ROUNDING = 1e-8
 # As a share of a p-value that comes from the same statistic, so that only other degrees of freedom can part them.

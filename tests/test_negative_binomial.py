@@ -157,3 +157,20 @@ def test_a_start_far_from_theta_does_not_end_at_the_poisson_fit(theta):
     guess = spec.fit.with_changes(extras=np.log([theta]))
     found = spec.family.fit(spec.source, spec.blocks, intercept=True, guess=guess)
     assert found.deviance == pytest.approx(spec.fit.deviance)
+
+
+@pytest.mark.filterwarnings("ignore:::statsmodels")
+def test_statsmodels_fit_without_overdispersion_arrives_as_the_poisson_fit():
+    for seed in range(6):
+        data = counts(seed, rows=1000)
+        data["y"] = np.random.default_rng(seed).binomial(8, 1 / (1 + np.exp(-data.x)))
+        with pytest.warns(FitWarning, match="not overdispersed"):
+            result = step(smf.negativebinomial("y ~ x", data).fit(disp=0), trace=False)
+        poisson = glm("y ~ x", data, "poisson")
+        assert_allclose([result.params, result.bse], [poisson.params, poisson.bse], rtol=1e-6)
+
+
+def test_theta_is_infinite_beside_a_level_without_counts():
+    data = underdispersed(0, 2)
+    with pytest.warns(FitWarning, match="separated"):
+        assert fit("y ~ x + group", data.assign(y=data.y * (data.group != "a"))).theta == np.inf

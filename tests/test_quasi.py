@@ -10,7 +10,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
-from stepsel import FitWarning, StepselError, StepselWarning, aic, best_model, drop1, glm, step
+from stepsel import FitWarning, Imputations, StepselError, StepselWarning, aic, best_model, drop1, glm, step
 
 TERMS = ["x0", "x1", "x2", "x3"]
 
@@ -97,3 +97,19 @@ def test_weights_that_count_cases_are_not_overdispersion(data):
             step(glm(f"{response} ~ x0", data, "poisson", weights="copies"), trace=False)
         stated = float(re.search(r"variance is (\S+) times", str(caught[-1].message))[1])
         assert stated == pytest.approx(glm("y ~ x0", data, "quasipoisson").dispersion, rel=0.02)
+
+
+def test_a_grouped_binomial_fit_with_statsmodels_scale_gets_pearsons_dispersion(data):
+    theirs = smf.glm("wins + I(20 - wins) ~ x0", data, family=sm.families.Binomial()).fit(scale="X2")
+    with pytest.warns(StepselWarning, match="numbers of trials"):
+        result = step(theirs, trace=False)
+    assert result.family == "quasibinomial"
+    assert result.dispersion == pytest.approx(theirs.pearson_chi2 / theirs.df_resid)
+    assert_allclose(result.bse, theirs.bse * np.sqrt(20), rtol=1e-5)
+
+
+def test_a_search_of_overdispersed_imputations_warns_unless_its_errors_are_robust(data):
+    imputed = Imputations([data, data.assign(x1=data.x1.where(data.index > 5, 0))])
+    with pytest.warns(FitWarning, match="overdispersed"):
+        step(glm("y ~ x0 + x1", imputed, "poisson"), trace=False)
+    assert "x0" in step(glm("y ~ x0 + x1", imputed, "poisson", cov_type="HC0"), trace=False).terms

@@ -148,7 +148,9 @@ class _OverdispersedCounts(Counts):
 
 
 def _theta_of(fit: Fit) -> float:
-    return math.inf if fit.state is State.AT_EDGE else math.exp(min(fit.extras[0], 700))
+    theta = math.exp(min(fit.extras[0], 700))
+    runs_too = fit.state is State.SEPARATED and theta > _POISSON_THETA  # beside the coefficients
+    return math.inf if fit.state is State.AT_EDGE or runs_too else theta
 
 
 class NegativeBinomialModel(GeneralizedLinearModel):
@@ -239,7 +241,7 @@ class NegativeBinomial(Glm):
         from statsmodels.discrete.discrete_model import NegativeBinomial
 
         theta = 1.0 if start is None else math.exp(min(start[-1], 700))
-        is_poisson = theta > _POISSON_THETA * sample.y.max() and not options
+        is_poisson = theta > math.exp(self.likelihood_on(sample).plateau)
         if sample.weights is not None or is_poisson:
             given = Glm(Poisson() if is_poisson else _GivenTheta(theta), self.link)
             return given.twin(sample, exog, None if start is None else start[:-1], **options)

@@ -16,7 +16,7 @@ from stepsel.design.frame import Frame
 from stepsel.design.rows import CLUSTER, RowOptions
 from stepsel.design.splines import PATSY_MEANINGS
 from stepsel.distributions import two_sided_p
-from stepsel.errors import DataError, StepselError
+from stepsel.errors import DataError, StepselError, warn
 from stepsel.fitting.covariance import ImportedCovariance
 from stepsel.fitting.fit import State
 from stepsel.fitting.imported import Imported, not_the_same_fit
@@ -31,6 +31,7 @@ from stepsel.tolerances import (
     IMPORTED_ERROR,
     IMPORTED_P_VALUE,
     IMPORTED_ROUNDING,
+    IMPORTED_RUNAWAY,
     SAME_ARITHMETIC,
     SMALL_STEP,
 )
@@ -70,6 +71,9 @@ def from_statsmodels(results: Any, namespace: Mapping[str, Any]) -> Specificatio
     shortfall = _check_same_fit(spec, results)
     if imported.clusters is not None:
         return replace(spec, covariance=Sandwich("cluster")).with_fit(spec.fit)
+    if imported.correction:
+        warn(imported.correction)
+        return spec
     for covariance in _covariances(results, imported, tuple(groups)):
         candidate = replace(spec, covariance=covariance).with_fit(spec.fit)
         if _has_same_tests(candidate, results, IMPORTED_ERROR + shortfall):
@@ -179,7 +183,8 @@ def _check_same_fit(spec: Specification, results: Any) -> float:
             break
     else:
         excess = 2 * (spec.log_likelihood - results.llf)
-    if not abs(excess) <= IMPORTED_DEVIANCE * unit + IMPORTED_ROUNDING * abs(fit.deviance) + spec.space.perfect:
+    allowed = IMPORTED_DEVIANCE + IMPORTED_RUNAWAY * spec.source.nobs * (excess > 0 and fit.state is State.AT_EDGE)
+    if not abs(excess) <= allowed * unit + IMPORTED_ROUNDING * abs(fit.deviance) + spec.space.perfect:
         raise not_the_same_fit(f"its deviance is {abs(excess):.3g} {'above' if excess > 0 else 'below'} the optimum's")
     if (params := _shared(spec, results, "params")) is not None:
         rounding = SMALL_STEP * np.abs(params) + SAME_ARITHMETIC * np.abs(params).max()
@@ -208,7 +213,8 @@ def _other_errors(results: Any, *, is_repeated: bool) -> StepselError:
     if kind == "nonrobust" and getattr(results.model, "scaletype", None) is not None:
         return StepselError(
             f"This fit has its own scale, {results.scale:.4g}, which other models of the search would not share. Fit "
-            "it without scale=, or with scale='X2', or give the figure to the search as step(..., scale=...)."
+            "it without scale=, or give the figure to the search as step(..., scale=...). For a Poisson or binomial "
+            "family, scale='X2' works too."
         )
     if not np.all(_weights_and_offset(results.model).get("weights", 1)):
         return StepselError(

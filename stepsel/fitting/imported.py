@@ -15,6 +15,7 @@ class Imported(NamedTuple):
 
     `clusters` has each of those rows' cluster, if the fit has them elsewhere than in its `cov_kwds`.
     `has_other_information` says that its errors come from the observed information, and the family's own do not.
+    `correction` says why its errors are wrong, if they are known to be; the family's own then replace them.
     """
 
     family: Family
@@ -23,6 +24,7 @@ class Imported(NamedTuple):
     used: Ints
     clusters: Any = None
     has_other_information: bool = False
+    correction: str = ""
 
     @classmethod
     def of(cls, family: Family, model: Any) -> "Imported":

@@ -93,10 +93,10 @@ def open_space(spec: Specification, scope: Scope) -> tuple[Specification, Space]
 
 
 def warn_after_search(space: Space, *, scale: float = 0) -> None:
-    """A given `scale` or a robust covariance already allows for a variance that the family does not describe."""
+    """A given `scale` already allows for a variance that the family does not describe."""
     warn_of_lost_rows(space)
     warn_of_notes(space)
-    if not (scale or space.is_robust):
+    if not scale:
         space.family.warn_of_upper_model(space)
 
 

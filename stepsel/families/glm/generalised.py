@@ -220,7 +220,7 @@ class Glm(LikelihoodFamily):
 
     def warn_of_upper_model(self, space: Space) -> None:
         remedies = _FOR_OVERDISPERSION.get(self.key)
-        if remedies is None or space.layout.widths.sum() > min(space.nobs / 2, _WIDEST_CHECKED):
+        if remedies is None or space.is_robust or space.layout.widths.sum() > min(space.nobs / 2, _WIDEST_CHECKED):
             return
         if self.distribution.means[1] == 1 and not space.source.total(_count_shares):
             return  # single trials cannot show it

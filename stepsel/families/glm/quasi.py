@@ -18,6 +18,11 @@ from stepsel.fitting.imported import Imported
 from stepsel.formula.coding import Block
 from stepsel.sources.base import Source
 
+_WITHOUT_TRIALS = (
+    "statsmodels' scale='X2' leaves out the numbers of trials, so this fit's standard errors are too small. "
+    "stepsel uses Pearson's dispersion, as R's quasibinomial does."
+)
+
 
 class Quasi(Glm):
     """Its criteria divide the deviance by ĉ: the upper model's Pearson dispersion, and at least 1."""
@@ -46,8 +51,12 @@ class Quasi(Glm):
         if type(model).__name__ != "GLM" or str(model.scaletype).upper() != "X2":
             return None
         distribution = distribution_of_statsmodels(model.family)
-        is_quasi = f"quasi{distribution.name}" in cls.names
-        return cls(distribution, link_of_statsmodels(model.family.link))._read(results) if is_quasi else None
+        if f"quasi{distribution.name}" not in cls.names:
+            return None
+        imported = cls(distribution, link_of_statsmodels(model.family.link))._read(results)
+        if results.cov_type != "nonrobust" or np.isclose(results.scale * results.df_resid, results.pearson_chi2):
+            return imported
+        return imported._replace(correction=_WITHOUT_TRIALS)
 
     def twin(self, sample: Sample, exog: Any, start: Floats | None = None, **options: Any) -> Any:
         return super().twin(sample, exog, start, **{"scale": "X2", "use_t": True, **options})

@@ -1,7 +1,8 @@
 """The family that fits another to each imputation and pools the fits. It has no likelihood, only Wald tests."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 from stepsel.arrays import Floats
 from stepsel.design.columns import Values
@@ -10,9 +11,10 @@ from stepsel.design.sample import Sample
 from stepsel.errors import StepselError
 from stepsel.families.pooled.imputed_data import parts_of
 from stepsel.families.pooled.pooled_model import PooledModel
-from stepsel.families.pooled.rubin import PooledFit
+from stepsel.families.pooled.rubin import PooledFit, Rubin
 from stepsel.fitting.family import Context, Family
 from stepsel.fitting.fit import Fit, State
+from stepsel.fitting.space import Space
 from stepsel.formula.coding import Block
 from stepsel.formula.terms import Formula
 from stepsel.linalg.problem import Problem
@@ -85,6 +87,12 @@ class Pooled(Family):
 
     def perfect(self, source: Source, *, intercept: bool) -> float:
         return self.inner.perfect(parts_of(source)[0], intercept=intercept)
+
+    def warn_of_upper_model(self, space: Space) -> None:
+        """The first imputation speaks for all."""
+        first = space.on(parts_of(space.source)[0])
+        within = cast(Rubin, space.covariance).within
+        self.inner.warn_of_upper_model(replace(first, family=self.inner, covariance=within))
 
     @property
     def _no_likelihood(self) -> StepselError:
