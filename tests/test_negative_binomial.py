@@ -174,3 +174,12 @@ def test_theta_is_infinite_beside_a_level_without_counts():
     data = underdispersed(0, 2)
     with pytest.warns(FitWarning, match="separated"):
         assert fit("y ~ x + group", data.assign(y=data.y * (data.group != "a"))).theta == np.inf
+
+
+@pytest.mark.filterwarnings("ignore:The outcome is separated")
+def test_absorbed_levels_settle_under_extreme_overdispersion():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame({"x": rng.normal(size=120), "site": pd.Categorical(rng.integers(15, size=120))})
+        data["y"] = rng.poisson(rng.gamma(0.05, np.exp(6 + data.x + rng.normal(size=15)[data.site]) / 0.05))
+        assert aic(fit("y ~ x | site", data)) == pytest.approx(aic(fit("y ~ x + site", data)), abs=1e-4)

@@ -36,6 +36,7 @@ class NegativeBinomialLikelihood(Likelihood):
     """The extra parameter is log θ. It is not convex in that, but has one optimum, which may be at infinity."""
 
     extras = 1
+    curvature_rate = 1.0
 
     def __init__(self, sample: Sample) -> None:
         from scipy.special import gammaln

@@ -41,7 +41,7 @@ class Likelihood(ABC):
     # Past this the last extra is as good as infinite, and the derivatives may not show the way back to an optimum.
     plateau = math.inf
     # Optional: c such that moving no predictor by more than d changes the information by a factor of at most exp(c d).
-    # It lets a search bound a move's deviance without fitting it. It must stay infinite if there are extras.
+    # It damps the steps of absorbed effects and, unless there are extras, bounds a move's deviance without a fit.
     curvature_rate = math.inf
     # Added to a deviance wherever a tolerance is relative to it, since a deviance can be zero.
     floor = 0.1

@@ -34,7 +34,7 @@ class Reference:
         self.objective = upper.objective_of(places)
         self.parameters = parameters[places]
         self.information = self.objective.information(self.parameters)
-        self.rate = upper.likelihood.curvature_rate if may_bound else math.inf
+        self.rate = upper.likelihood.curvature_rate if may_bound and not upper.likelihood.extras else math.inf
         if self.rate < math.inf:
             covariance = _inverse(self.information)
             self.rate *= math.inf if covariance is None else self.objective.reach(covariance)
