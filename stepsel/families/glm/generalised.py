@@ -248,9 +248,8 @@ class Glm(LikelihoodFamily):
         """
         ends = [end for end in self.distribution.means if (sample.y == end).any()]
         before = None
-        while (
-            before is None or (before != numbers).any()
-        ):  # a row that joins the training rows can bring a level with it
+        # A row that joins the training rows can bring a level with it.
+        while before is None or (before != numbers).any():
             before = numbers
             for factor, end in product(sample.absorbed.values(), ends):
                 is_off = sample.y != end
