@@ -57,7 +57,7 @@ def from_statsmodels(results: Any, namespace: Mapping[str, Any]) -> Specificatio
     rows = np.repeat(np.arange(len(frame)), counts)
     theirs = np.minimum(np.searchsorted(used, rows), len(used) - 1)
     frame = _with_patsys_levels(Frame(frame.table.iloc[rows]) if (counts != 1).any() else frame, formula)
-    given = {name: values[theirs] for name, values in _weights_and_offset(model).items()}
+    given = {name: values[theirs] for name, values in _weights_and_offset(model, imported.weights).items()}
     groups = {name: values[theirs] for name, values in _covariance_groups(results).items()}
     if imported.clusters is not None:
         groups[CLUSTER] = pd.factorize(imported.clusters)[0][theirs]
@@ -78,7 +78,9 @@ def from_statsmodels(results: Any, namespace: Mapping[str, Any]) -> Specificatio
         candidate = replace(spec, covariance=covariance).with_fit(spec.fit)
         if _has_same_tests(candidate, results, IMPORTED_ERROR + shortfall):
             return candidate
-    raise _other_errors(results, is_repeated=bool((counts != 1).any()))
+    raise _other_errors(
+        results, is_repeated=bool((counts != 1).any()), has_zero_weights=not np.all(given.get("weights", 1))
+    )
 
 
 def _read(results: Any) -> Imported:
@@ -99,9 +101,8 @@ def _frequencies(model: Any) -> Any:
     return counts
 
 
-def _weights_and_offset(model: Any) -> dict[str, Floats]:
+def _weights_and_offset(model: Any, weights: Any) -> dict[str, Floats]:
     given = {}
-    weights = model.weights if type(model).__name__ == "WLS" else getattr(model, "var_weights", None)
     if weights is not None and np.any(weights != 1):
         given["weights"] = np.asarray(weights)
     parts = [getattr(model, name, None) for name in ("offset", "exposure")]  # exposure is stored as its log
@@ -208,7 +209,7 @@ def _has_same_tests(spec: Specification, results: Any, slack: float) -> bool:
     return np.allclose(spec.errors, errors, rtol=slack, atol=0) and np.allclose(ours, pvalues, rtol=IMPORTED_P_VALUE)
 
 
-def _other_errors(results: Any, *, is_repeated: bool) -> StepselError:
+def _other_errors(results: Any, *, is_repeated: bool, has_zero_weights: bool) -> StepselError:
     kind = getattr(results, "cov_type", "nonrobust")
     if kind == "nonrobust" and getattr(results.model, "scaletype", None) is not None:
         return StepselError(
@@ -216,7 +217,7 @@ def _other_errors(results: Any, *, is_repeated: bool) -> StepselError:
             "it without scale=, or give the figure to the search as step(..., scale=...). For a Poisson or binomial "
             "family, scale='X2' works too."
         )
-    if not np.all(_weights_and_offset(results.model).get("weights", 1)):
+    if has_zero_weights:
         return StepselError(
             "statsmodels counts this fit's rows of zero weight in its degrees of freedom, and R does not, so the "
             "standard errors differ. Leave those rows out, or use lm() or glm()."

@@ -13,7 +13,8 @@ from stepsel.fitting.family import Family
 class Imported(NamedTuple):
     """`text` is the formula as stepsel spells it, and `used` has the places in the frame of the fit's rows.
 
-    `clusters` has each of those rows' cluster, if the fit has them elsewhere than in its `cov_kwds`.
+    `weights` has their prior weights, if they have any.
+    `clusters` has each one's cluster, if the fit has them elsewhere than in its `cov_kwds`.
     `has_other_information` says that its errors come from the observed information, and the family's own do not.
     `correction` says why its errors are wrong, if they are known to be; the family's own then replace them.
     """
@@ -22,6 +23,7 @@ class Imported(NamedTuple):
     text: str
     frame: Frame
     used: Ints
+    weights: Any = None
     clusters: Any = None
     has_other_information: bool = False
     correction: str = ""
@@ -37,7 +39,7 @@ class Imported(NamedTuple):
         used = np.delete(np.arange(len(frame)), getattr(model.data, "missing_row_idx", []))
         if len(used) != len(model.endog):
             raise not_the_same_fit("its number of rows differs")
-        return cls(family, model.formula, frame, used)
+        return cls(family, model.formula, frame, used, getattr(model, "var_weights", None))
 
 
 def has_formula(model: Any) -> bool:

@@ -55,7 +55,9 @@ class LeastSquares(Family):
 
     @classmethod
     def of_statsmodels(cls, results: Any) -> Imported | None:
-        return Imported.of(cls(), results.model) if type(results.model).__name__ in ("OLS", "WLS") else None
+        if type(results.model).__name__ not in ("OLS", "WLS"):
+            return None
+        return Imported.of(cls(), results.model)._replace(weights=results.model.weights)
 
     def check_response(self, source: Source, label: str) -> None:
         if source.has_rows:
