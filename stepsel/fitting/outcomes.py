@@ -13,7 +13,7 @@ import numpy as np
 from stepsel.arrays import Floats
 from stepsel.design.sample import Sample
 from stepsel.errors import DataError, StepselError
-from stepsel.fitting.fit import Fit
+from stepsel.fitting.fit import Fit, predictors_of
 from stepsel.formula.coding import Block
 from stepsel.tolerances import TIED_PREDICTORS
 
@@ -67,7 +67,7 @@ class Outcome:
 
     def plotted(self, sample: Sample, blocks: Sequence[Block], fit: Fit, training: Sample, time: Any) -> Floats:
         """A row of predictions for each curve of a plot, from a fit to `training`. `time` is for survival."""
-        predictors = sample.with_offset(fit.predictors_on(sample, blocks))
+        predictors = predictors_of(sample, blocks, fit)
         return self.expect(predictors[None], fit.extras[None]).reshape(-1, len(sample))
 
     def observed(self, sample: Sample, time: Any) -> Observed:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from stepsel.arrays import Ints
+from stepsel.design.sample import Sample
 from stepsel.errors import FitError
 from stepsel.fitting.coordinates import Coordinates
 from stepsel.fitting.covariance import Covariance, Estimator
@@ -20,7 +21,7 @@ from stepsel.linalg.layout import Layout
 from stepsel.linalg.problem import Problem
 from stepsel.sources.base import Source
 from stepsel.sources.folds import Folds
-from stepsel.sources.in_memory import row_source
+from stepsel.sources.in_memory import row_source, without_absorbed
 
 
 @dataclass(eq=False, repr=False)
@@ -44,6 +45,10 @@ class Space:
     def on(self, source: Source) -> "Space":
         """The same models on other rows."""
         return replace(self, source=source, notes={}, known={})
+
+    def on_rows(self, sample: Sample) -> "Space":
+        """As `on`, for rows that were taken from this space's."""
+        return self.on(row_source(self.source).with_sample(sample))
 
     def quiet(self) -> "Space":
         """The same space with notes of its own, for work whose troubles have been told already."""
@@ -152,9 +157,7 @@ class Space:
         """That of the constant alone, even where factors are absorbed."""
         if self.family.is_quadratic:
             return self.total
-        source = self.source
-        if source.absorbed_rank:
-            source = row_source(source).with_sample(replace(source.rows(), absorbed={}))
+        source = without_absorbed(self.source)
         try:
             return (self if source is self.source else self.on(source)).fit([]).deviance
         except FitError:  # without an intercept the null predictor is zero, which some links cannot invert

@@ -12,7 +12,6 @@ from stepsel.arrays import Floats
 from stepsel.errors import ScopeError
 from stepsel.fitting.space import Space
 from stepsel.inference.repeating import draw, repeat
-from stepsel.inference.reruns import on_rows
 from stepsel.public.accepting import spec_of
 from stepsel.report.plots.averaging_plots import plot_shares
 from stepsel.report.table import Report, Table
@@ -161,5 +160,5 @@ def _shares(space: Space, orders: Orders, progress: bool = False) -> Floats:
 
 def _resampled(space: Space, orders: Orders, seed: int, job: int) -> Floats | None:
     sample = space.source.rows()
-    resampled = on_rows(space, take_units(sample, draw(sample, seed, job)))
+    resampled = space.on_rows(take_units(sample, draw(sample, seed, job)))
     return _shares(resampled, orders) if resampled.problem.response.any() else None

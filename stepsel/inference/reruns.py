@@ -115,7 +115,7 @@ class Reruns:
 
     def on(self, sample: Sample) -> tuple[Rerun | None, Troubles]:
         """The rerun is None if the selection failed."""
-        space = on_rows(self.space, sample)
+        space = self.space.on_rows(sample)
         is_same_design = sample.values is self.sample.values
         lost_level = not is_same_design and self.loses_level(sample)
         try:
@@ -139,10 +139,6 @@ class Reruns:
             len(whole.used_levels()) > len(Factor.of(sample.values[label], label).used_levels())
             for label, whole in self.factors()
         )
-
-
-def on_rows(space: Space, sample: Sample) -> Space:
-    return space.on(row_source(space.source).with_sample(sample))
 
 
 def _rank(space: Space) -> int:

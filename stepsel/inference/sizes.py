@@ -15,7 +15,6 @@ from stepsel.fitting.space import Space
 from stepsel.fitting.specification import Specification
 from stepsel.formula.scope import Scope
 from stepsel.inference.repeating import repeat
-from stepsel.inference.reruns import on_rows
 from stepsel.public.models import model_of, selection_note
 from stepsel.public.procedure import Procedure
 from stepsel.public.results import Selected, StepResult
@@ -100,7 +99,7 @@ class _BySize(Selector):
         space = space.quiet()
         sample = space.source.rows()
         is_held_out = numbers == folds[place]
-        training = on_rows(space, sample.take(~is_held_out))
+        training = space.on_rows(sample.take(~is_held_out))
         own_sizes, models = self._models(training)
         standing_in = np.maximum(np.searchsorted(own_sizes, sizes, side="right") - 1, 0)
         places, by_size = np.unique(standing_in, return_inverse=True)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -19,7 +19,7 @@ from stepsel.formula.coding import Block
 from stepsel.formula.tokens import as_prose, column_name
 from stepsel.public.intervals import is_profiled
 from stepsel.report.estimates import Estimates, Row, Sheet, Value
-from stepsel.sources.in_memory import row_source
+from stepsel.sources.in_memory import without_absorbed
 
 if TYPE_CHECKING:
     from stepsel.public.models import Model
@@ -304,9 +304,7 @@ def _counts(spec: Specification) -> dict[Hashable, int]:
 
 
 def _deviation(spec: Specification, variable: str) -> float:
-    source = spec.source
-    if spec.formula.absorbed:  # the variable's own spread is wanted, not what the factors leave of it
-        source = row_source(source).with_sample(replace(source.rows(), absorbed={}))
+    source = without_absorbed(spec.source)  # the variable's own spread is wanted, not what the factors leave of it
     problem = source.problem([((variable,), ())], intercept=True)
     size = max(spec.observations, source.nobs)  # weights that are shares may sum to 1
     deviation = problem.scale[0] / math.sqrt(problem.total_weight * (1 - 1 / size))

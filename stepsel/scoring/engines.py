@@ -49,16 +49,17 @@ class Engine(NamedTuple):
 
     def held_out(self, space: Space, start: Sequence[int], folds: Folds) -> Scorer:
         from stepsel.scoring.held_out import CrossValidationScorer, LinearFold, training_problems
-        from stepsel.scoring.likelihood_moves import LikelihoodScorer
 
         parts: list[Scorer] = []
         if self._updates_squares(space, start) and not space.absorbs:
             parts += (LinearFold(space, start, *pair) for pair in training_problems(space, folds))
         else:
-            source = row_source(space.source, "Holding rows out and refitting")
+            from stepsel.scoring.likelihood_moves import LikelihoodScorer
+
+            sample = row_source(space.source, "Holding rows out and refitting").sample
             numbers = space.folds_for_choosing(folds)
             for fold in np.unique(numbers[numbers != TRAINING_ONLY]):
-                training = space.on(source.with_sample(source.sample.take(numbers != fold)))
+                training = space.on_rows(sample.take(numbers != fold))
                 training.notes = space.notes
                 if self._updates_likelihood(space, start) and not space.absorbs:
                     parts.append(LikelihoodScorer(training, start, held_out=(space, numbers == fold)))

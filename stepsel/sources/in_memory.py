@@ -177,6 +177,11 @@ class _SavedFrame(Frame):
         )
 
 
+def without_absorbed(source: Source) -> Source:
+    """The same rows as if no factor were absorbed."""
+    return row_source(source).with_sample(replace(source.rows(), absorbed={})) if source.absorbed_rank else source
+
+
 def row_source(source: Source, purpose: str = "This") -> RowSource:
     source.rows(purpose)
     assert isinstance(source, RowSource)
